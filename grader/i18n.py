@@ -1,0 +1,66 @@
+"""Text that students read, kept as data until the moment it is shown in some language."""
+
+import gettext
+import io
+import re
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.resources import files
+from typing import Literal
+
+Language = Literal["en", "pt", "it", "id"]
+
+# Narrower than `str.format` on purpose: a message that comes from a worker cannot reach attributes.
+_PLACEHOLDER = re.compile(r"\{(\w+)(?::(,|\.\d[f%g]|g))?\}")
+
+
+@dataclass(frozen=True)
+class Message:
+    """An English sentence with `{name}` or `{name:.1%}` placeholders, and their values.
+
+    `text` must be a literal at the call site, so that Babel can extract it for translation.
+    """
+
+    text: str
+    values: "dict[str, str | int | float | Message]" = field(default_factory=dict)
+
+    def render(self, language: Language = "en") -> str:
+        def fill(match: re.Match[str]) -> str:
+            value = self.values.get(match[1], match[0])
+            if isinstance(value, Message):
+                return value.render(language)
+            if isinstance(value, str):
+                return value
+            return format_number(value, match[2] or "", language)
+
+        return _PLACEHOLDER.sub(fill, translations(language).gettext(self.text))
+
+
+def format_number(value: float, style: str, language: Language) -> str:
+    """Format as Python's `format` would, with the language's decimal and group marks."""
+    return format(value, style).translate(_number_marks(language))
+
+
+@cache
+def _number_marks(language: Language) -> dict[int, str]:
+    if language == "en":
+        return {}
+    from babel.numbers import get_decimal_symbol, get_group_symbol
+
+    locale = "pt_PT" if language == "pt" else language
+    return {ord("."): get_decimal_symbol(locale), ord(","): get_group_symbol(locale)}
+
+
+@cache
+def translations(language: Language) -> gettext.NullTranslations:
+    """The catalogue, compiled in memory so that only the `.po` files need to be kept."""
+    if language == "en":
+        return gettext.NullTranslations()
+    from babel.messages.mofile import write_mo
+    from babel.messages.pofile import read_po
+
+    compiled = io.BytesIO()
+    with (files("grader") / "locale" / f"{language}.po").open("rb") as source:
+        write_mo(compiled, read_po(source))
+    compiled.seek(0)
+    return gettext.GNUTranslations(compiled)

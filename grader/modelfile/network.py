@@ -1,0 +1,58 @@
+"""The one checked description that every Keras dialect is turned into."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from grader.model import Shape
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """One output of one node. Node -1 is the network's input."""
+
+    node: int
+    output: int = 0
+
+
+INPUT = Tensor(-1)
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    name: str
+    kind: str
+    """A Keras 3 class name (`Dense`), or `ops.<function>` for arithmetic on tensors (`ops.add`)."""
+    settings: Mapping[str, Any]
+    """Allow-listed constructor arguments that bear on inference, in Keras 3 spelling, with
+    defaults filled in. An engine that does not understand one of them must not run the layer."""
+    weights: tuple[NDArray[Any], ...]
+    """In the order of an unfrozen Keras 3 layer's `weights`, each of the right shape."""
+    trainable: bool = True
+    dtype: str = "float32"
+    """The layer's dtype policy."""
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """One call of a layer. A shared layer appears in several nodes."""
+
+    layer: Layer
+    args: tuple[Any, ...]
+    """As Keras passes them: `Tensor`s, lists of them, and constants."""
+    shapes: tuple[Shape, ...] | None
+    """One for each output. None where only Keras can tell, which rules out the fast engine."""
+    kwargs: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    format: str
+    keras_version: str
+    input_shape: Shape
+    nodes: tuple[Node, ...]
+    """In running order, with nested models opened up."""
+    output: Tensor

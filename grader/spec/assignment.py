@@ -1,0 +1,80 @@
+"""The top level of `assignment.toml`."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Literal, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
+
+from grader.i18n import Language
+from grader.limits import Limits
+from grader.spec.base import Table
+from grader.spec.checks import SHARES, Check, GapCheck, Metric, MetricCheck
+from grader.spec.data import Data, Preprocessing
+
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Deadline(Table):
+    due: datetime
+    time_zone: ZoneInfo
+    """Applies to `due`, and to the LMS's timestamps where they name no zone."""
+    grace_minutes: NonNegativeFloat = 0
+    penalty_per_day: Share = 0
+    """The share of the earned score that each started day costs."""
+    max_penalty: Share = 1
+
+
+class Integrity(Table):
+    copies: bool = True
+    trained_on_held_out: bool = False
+
+
+class Assignment(Table):
+    id: str
+    folder: Path
+    title: str
+    task: Literal["classification", "regression"]
+    classes: tuple[str, ...] = ()
+    loss: Literal["cross_entropy", "mse", "mae", "huber"]
+    """What `loss` means in checks and reports. Cross-entropy or MSE unless the spec says."""
+    huber_delta: PositiveFloat = 1.0
+    language: Language = "en"
+    leaderboard: bool = False
+    data: Data
+    preprocessing: Preprocessing = Preprocessing()
+    checks: Annotated[tuple[Check, ...], Field(min_length=1)]
+    limits: Limits = Limits()
+    deadline: Deadline | None = None
+    integrity: Integrity = Integrity()
+
+    @property
+    def max_score(self) -> float:
+        return round(sum(check.points for check in self.checks), 2)
+
+    @property
+    def metrics(self) -> tuple[Metric, ...]:
+        """What is measured for this task; the first is the headline."""
+        if self.task == "classification":
+            return ("accuracy", "loss", "macro_f1", "worst_recall")
+        return ("r2", "loss", "mse", "mae", "huber")
+
+    @model_validator(mode="after")
+    def _fits_the_task(self) -> Self:
+        classifies = self.task == "classification"
+        if classifies and not 2 <= len(set(self.classes)) == len(self.classes):
+            raise ValueError("`classes` must name two or more different classes")
+        if self.classes and not classifies:
+            raise ValueError("`classes` does not apply to a regression")
+        if classifies != (self.loss == "cross_entropy"):
+            raise ValueError(f"`loss` cannot be {self.loss} for a {self.task}")
+        for number, check in enumerate(self.checks, 1):
+            if isinstance(check, MetricCheck | GapCheck):
+                metric = check.metric if isinstance(check, MetricCheck) else check.gap
+                if metric != "loss" and classifies != (metric in {*SHARES, "cross_entropy"}):
+                    raise ValueError(f"check {number}: {metric} does not apply to a {self.task}")
+        for name, limit in vars(self.limits).items():
+            if limit <= 0:
+                raise ValueError(f"`limits.{name}` must be above 0")
+        return self

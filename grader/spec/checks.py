@@ -1,0 +1,149 @@
+"""The `[[checks]]` tables: what earns points."""
+
+from itertools import pairwise
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Discriminator, Field, NonNegativeFloat, NonNegativeInt, Tag, model_validator
+
+from grader.spec.base import Table
+
+Metric = Literal[
+    "accuracy", "macro_f1", "worst_recall", "r2", "loss", "cross_entropy", "mse", "mae", "huber"
+]
+Baseline = Literal["constant", "linear", "neighbours"]
+
+SHARES: frozenset[Metric] = frozenset({"accuracy", "macro_f1", "worst_recall"})
+HIGHER_IS_BETTER: frozenset[Metric] = SHARES | {"r2"}
+
+
+class _Check(Table):
+    name: str | None = None
+    points: NonNegativeFloat
+    required: bool = True
+
+
+class Tier(Table):
+    bar: float
+    points: NonNegativeFloat
+
+
+class MetricCheck(_Check):
+    """A bar on held-out performance: one `bar`, `tiers` of them, or a `slope` from none to all.
+
+    The easiest bar meets the check. With a `baseline`, each bar is added to the baseline's value
+    (`relative = "difference"`) or multiplies it (`"ratio"`).
+    """
+
+    metric: Metric
+    bar: float | None = None
+    tiers: tuple[Tier, ...] = ()
+    slope: tuple[float, float] | None = None
+    baseline: Baseline | None = None
+    relative: Literal["difference", "ratio"] = "difference"
+
+    @property
+    def bars(self) -> tuple[float, ...]:
+        """From the easiest to the hardest."""
+        if self.bar is not None:
+            return (self.bar,)
+        return self.slope or tuple(tier.bar for tier in self.tiers)
+
+    @model_validator(mode="after")
+    def _possible(self) -> Self:
+        if (self.bar is not None) + bool(self.tiers) + (self.slope is not None) != 1:
+            raise ValueError("give exactly one of `bar`, `tiers` and `slope`")
+        rising = self.metric in HIGHER_IS_BETTER
+        if any(a == b or (a < b) != rising for a, b in pairwise(self.bars)):
+            direction = "rise" if rising else "fall"
+            raise ValueError(f"go from the easiest bar to the hardest: they must {direction}")
+        earned = [tier.points for tier in self.tiers]
+        if earned and (earned != sorted(earned) or earned[-1] != self.points):
+            raise ValueError(f"the points of `tiers` must rise to the check's {self.points:g}")
+        if self.baseline is None:
+            if "relative" in self.model_fields_set:
+                raise ValueError("`relative` needs a `baseline`")
+            for bar in self.bars:
+                self._check_reachable(bar)
+        return self
+
+    def _check_reachable(self, bar: float) -> None:
+        if self.metric in SHARES and not 0 <= bar <= 1:
+            raise ValueError(f"a `bar` on {self.metric} is from 0 to 1 (90% is 0.9), not {bar:g}")
+        if (self.metric == "r2" and bar > 1) or (self.metric not in HIGHER_IS_BETTER and bar < 0):
+            raise ValueError(f"no model can reach a `bar` of {bar:g} on {self.metric}")
+
+
+class GapCheck(_Check):
+    """How much worse the metric `gap` may be on held-out data than on training data."""
+
+    gap: Metric
+    at_most: NonNegativeFloat
+
+    @model_validator(mode="after")
+    def _possible(self) -> Self:
+        if self.gap in SHARES and self.at_most > 1:
+            raise ValueError(f"`at_most` is from 0 to 1 (5 points is 0.05), not {self.at_most:g}")
+        return self
+
+
+class Architecture(Table):
+    min_parameters: NonNegativeInt | None = None
+    max_parameters: NonNegativeInt | None = None
+    min_depth: NonNegativeInt | None = None
+    max_depth: NonNegativeInt | None = None
+    required_layers: tuple[str, ...] = ()
+    forbidden_layers: tuple[str, ...] = ()
+    output_activation: str | None = None
+
+    @model_validator(mode="after")
+    def _possible(self) -> Self:
+        if not self.model_fields_set:
+            raise ValueError("give at least one rule, such as `max_parameters`")
+        for what in ("parameters", "depth"):
+            least, most = getattr(self, f"min_{what}"), getattr(self, f"max_{what}")
+            if least is not None and most is not None and least > most:
+                raise ValueError(f"`min_{what}` is above `max_{what}`")
+        if both := set(self.required_layers) & set(self.forbidden_layers):
+            raise ValueError(f"{min(both)} is both required and forbidden")
+        return self
+
+
+class ArchitectureCheck(_Check):
+    architecture: Architecture
+
+
+class FunctionCheck(_Check):
+    """The instructor's own function, by its name in the assignment's `checks.py`."""
+
+    function: str
+
+
+class PracticeCheck(_Check):
+    """A bar on the accuracy of `predictions.txt`, the answers for the practice examples."""
+
+    practice_accuracy: Annotated[float, Field(ge=0, le=1)]
+    required: bool = False
+
+
+KINDS: dict[str, type[_Check]] = {
+    "metric": MetricCheck,
+    "gap": GapCheck,
+    "architecture": ArchitectureCheck,
+    "function": FunctionCheck,
+    "practice_accuracy": PracticeCheck,
+}
+
+
+def _kind(check: Any) -> str:
+    keys = check if isinstance(check, dict) else getattr(check, "__dict__", {})
+    return next((kind for kind in KINDS if kind in keys), "metric")
+
+
+Check = Annotated[
+    Annotated[MetricCheck, Tag("metric")]
+    | Annotated[GapCheck, Tag("gap")]
+    | Annotated[ArchitectureCheck, Tag("architecture")]
+    | Annotated[FunctionCheck, Tag("function")]
+    | Annotated[PracticeCheck, Tag("practice_accuracy")],
+    Discriminator(_kind),
+]
