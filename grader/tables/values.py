@@ -1,0 +1,65 @@
+"""Numbers and dates, as different countries and programs write them."""
+
+import re
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Literal
+
+Mark = Literal[".", ","]
+
+MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "?", "-", "–", "—"})
+
+_DECORATION = str.maketrans("−–", "--", "$€£¥")
+_GROUPING = str.maketrans("", "", " '’\u00a0\u202f")
+_NUMBER = {
+    mark: re.compile(
+        rf"[-+]?(([1-9]\d{{0,2}}([{group} '’\u00a0\u202f]\d{{3}})+|\d+)([{mark}]\d*)?|[{mark}]\d+)"
+        r"([eE][-+]?\d+)?"
+    )
+    for mark, group in (".,", ",.")
+}
+_DATE_FORMATS = [f.replace("/", s) for f in ("%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y") for s in "-/."]
+_DATE_FORMATS += [f.replace("Y", "y") for f in _DATE_FORMATS[3:]]
+
+
+def number(cell: str, mark: Mark) -> float | None:
+    """The cell's value if `mark` is the decimal mark; None if it is then no number."""
+    text = cell.translate(_DECORATION).removesuffix("%").strip()
+    if not _NUMBER[mark].fullmatch(text):
+        return None
+    plain = text.translate(_GROUPING).replace("," if mark == "." else ".", "").replace(",", ".")
+    return float(plain) / (100 if cell.endswith("%") else 1)
+
+
+def is_number(cell: str) -> bool:
+    return number(cell, ".") is not None or number(cell, ",") is not None
+
+
+def decimal_mark(cells: Iterable[str]) -> Mark | None:
+    """The mark that the first telling cell shows: `1,5` tells, while `1,500` and `15` do not."""
+    for cell in cells:
+        if "." in cell or "," in cell:
+            point, comma = number(cell, "."), number(cell, ",")
+            if (point is None) != (comma is None):
+                return "." if comma is None else ","
+    return None
+
+
+def is_date(cell: str) -> bool:
+    return bool(re.match(r"\d{1,4}([-/.])\d\d?\1\d{1,4}($|[ T]\d)", cell)) and not is_number(cell)
+
+
+def date_readings(cells: list[str]) -> set[tuple[float, ...]]:
+    """Every way to read all the cells as dates, each as day numbers with the earliest as 1."""
+    readings = set()
+    for layout in (None, *_DATE_FORMATS):
+        try:
+            dates = [
+                datetime.strptime(cell, layout) if layout else datetime.fromisoformat(cell)
+                for cell in cells
+            ]
+            first = min(dates)
+        except (ValueError, TypeError):
+            continue
+        readings.add(tuple(1 + (date - first).total_seconds() / 86400 for date in dates))
+    return readings
