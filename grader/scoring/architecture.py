@@ -1,0 +1,74 @@
+"""Facts about a model's outline, and the rules that a spec may set on them."""
+
+from grader.i18n import Message
+from grader.model import LayerSummary, Summary
+from grader.spec.checks import Architecture
+
+_PASS_THROUGH = {"Dropout", "Flatten", "GaussianNoise", "Identity", "Reshape"}
+
+
+def counts_for_depth(layer: LayerSummary) -> bool:
+    return layer.parameters > 0 and not layer.kind.endswith(("Normalization", "PReLU"))
+
+
+def depth(summary: Summary) -> int:
+    return sum(map(counts_for_depth, summary.layers))
+
+
+def output_activation(summary: Summary) -> str:
+    for layer in reversed(summary.layers):
+        if layer.activation:
+            return layer.activation
+        if layer.kind not in {*_PASS_THROUGH, "Activation"}:
+            break
+    return "linear"
+
+
+def requirements(rules: Architecture) -> list[Message]:
+    lines = []
+    if rules.min_parameters is not None:
+        lines.append(Message("at least {n:,} parameters", {"n": rules.min_parameters}))
+    if rules.max_parameters is not None:
+        lines.append(Message("at most {n:,} parameters", {"n": rules.max_parameters}))
+    if rules.min_depth is not None:
+        lines.append(Message("depth (layers with weights) at least {n}", {"n": rules.min_depth}))
+    if rules.max_depth is not None:
+        lines.append(Message("depth (layers with weights) at most {n}", {"n": rules.max_depth}))
+    lines += [_presence(kind, True) for kind in rules.required_layers]
+    lines += [_presence(kind, False) for kind in rules.forbidden_layers]
+    if rules.output_activation:
+        lines.append(_ends_in(rules.output_activation))
+    return lines
+
+
+def examine(rules: Architecture, summary: Summary) -> list[tuple[bool, Message]]:
+    """For each rule, whether it holds and what was found."""
+    found = []
+    if (rules.min_parameters, rules.max_parameters) != (None, None):
+        holds = _within(summary.parameters, rules.min_parameters, rules.max_parameters)
+        found.append((holds, Message("{n:,} parameters", {"n": summary.parameters})))
+    if (rules.min_depth, rules.max_depth) != (None, None):
+        holds = _within(depth(summary), rules.min_depth, rules.max_depth)
+        found.append((holds, Message("depth {n}", {"n": depth(summary)})))
+    kinds = {layer.kind for layer in summary.layers}
+    for kind in (*rules.required_layers, *rules.forbidden_layers):
+        present = kind in kinds
+        found.append((present == (kind in rules.required_layers), _presence(kind, present)))
+    if rules.output_activation:
+        actual = output_activation(summary)
+        found.append((actual == rules.output_activation, _ends_in(actual)))
+    return found
+
+
+def _within(value: int, least: int | None, most: int | None) -> bool:
+    return (least is None or value >= least) and (most is None or value <= most)
+
+
+def _presence(kind: str, present: bool) -> Message:
+    if present:
+        return Message("uses {layer}", {"layer": kind})
+    return Message("no {layer}", {"layer": kind})
+
+
+def _ends_in(activation: str) -> Message:
+    return Message("{activation} output", {"activation": activation})

@@ -1,0 +1,158 @@
+"""Judging each kind of check."""
+
+from hashlib import sha256
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from grader.i18n import Message
+from grader.model import Inputs
+from grader.result import CheckResult
+from grader.scoring import architecture, functions
+from grader.scoring.metrics import Answers, Floats
+from grader.scoring.practice import read_predictions
+from grader.scoring.sitting import Sitting
+from grader.scoring.wording import figure, listed, name_of, requirement_of, verbatim
+from grader.spec.checks import (
+    HIGHER_IS_BETTER,
+    ArchitectureCheck,
+    Check,
+    FunctionCheck,
+    GapCheck,
+    Metric,
+    MetricCheck,
+    PracticeCheck,
+)
+
+GAP_SAMPLE = 1000
+"""Training examples behind a gap check: the report's sample would be too noisy for marks."""
+
+
+def judge(check: Check, sitting: Sitting, practice: str | None) -> CheckResult:
+    match check:
+        case MetricCheck():
+            return _metric(check, sitting)
+        case GapCheck():
+            gap = max(0.0, _gap(check, sitting))
+            met = gap <= check.at_most + 1e-9
+            measured = figure(check.gap, gap, check.at_most)
+            return _result(check, measured, met, value=gap, bar=check.at_most)
+        case ArchitectureCheck():
+            found = architecture.examine(check.architecture, sitting.model.summary)
+            broken = [what for holds, what in found if not holds]
+            return _result(check, listed(broken or [what for _, what in found]), not broken)
+        case FunctionCheck():
+            return _function(check, sitting)
+        case PracticeCheck():
+            return _practice(check, sitting, practice)
+
+
+def reaches(metric: Metric, value: float, bar: float) -> bool:
+    """A value on the bar reaches it, even where the bar is a sum such as 0.9 + 0.05."""
+    slack = 1e-9 * abs(bar)
+    return value >= bar - slack if metric in HIGHER_IS_BETTER else value <= bar + slack
+
+
+def hangs_on_rounding(check: Check, sitting: Sitting) -> bool:
+    """Whether another engine's rounding could put the value on the other side of a bar."""
+    judged = _judged(sitting)
+    if isinstance(check, MetricCheck):
+        value, bars = judged.measure(check.metric), sitting.exam.bars(check)
+        play = judged.rounding(check.metric)
+    elif isinstance(check, GapCheck):
+        value, bars = _gap(check, sitting), (check.at_most,)
+        play = judged.rounding(check.gap) + sitting.answers("train", GAP_SAMPLE).rounding(check.gap)
+    else:
+        return False
+    return play > 0 and any(abs(value - bar) <= play * (1 + 1e-9) for bar in bars)
+
+
+def _judged(sitting: Sitting) -> Answers:
+    return sitting.answers(sitting.exam.judged_on)
+
+
+def _metric(check: MetricCheck, sitting: Sitting) -> CheckResult:
+    value, bars = _judged(sitting).measure(check.metric), sitting.exam.bars(check)
+    reached = sum(reaches(check.metric, value, bar) for bar in bars)
+    points = check.points if reached == len(bars) else 0.0
+    if 0 < reached < len(bars):
+        if check.slope:
+            points = check.points * max(0.0, (value - bars[0]) / (bars[1] - bars[0]))
+        else:
+            points = check.tiers[reached - 1].points
+    bar = bars[min(reached, len(bars) - 1)]
+    low, high = _judged(sitting).interval(check.metric) or (value, value)
+    return CheckResult(
+        name=name_of(check),
+        requirement=requirement_of(check, bars),
+        measured=figure(check.metric, value, bar),
+        met=reached > 0,
+        required=check.required,
+        points=round(points, 2),
+        max_points=check.points,
+        metric=check.metric,
+        value=value,
+        bar=bar,
+        within_noise=any(low < step < high for step in (bars[:1] if check.slope else bars)),
+    )
+
+
+def _gap(check: GapCheck, sitting: Sitting) -> float:
+    trained = sitting.answers("train", GAP_SAMPLE).measure(check.gap)
+    drop = trained - _judged(sitting).measure(check.gap)
+    return drop if check.gap in HIGHER_IS_BETTER else -drop
+
+
+def _function(check: FunctionCheck, sitting: Sitting) -> CheckResult:
+    dataset = sitting.exam.dataset
+
+    def predict(x: NDArray[Any]) -> Floats:
+        prepared = dataset.inputs(np.asarray(x), sitting.convention)
+        key = f"own/{len(prepared)}/{sha256(prepared.data).hexdigest()}"
+        return sitting.interpret(sitting.ask(Inputs(key, lambda: prepared))).copy()
+
+    judged = _judged(sitting)
+    candidate = functions.Candidate(
+        sitting.model.summary, dataset, judged.given.copy(), judged.truth.copy(), predict
+    )
+    function = sitting.exam.functions[check.function]
+    share, remark = functions.call(check.function, function, candidate)
+    return _result(check, verbatim(remark) if remark else figure("accuracy", share), share)
+
+
+def _practice(check: PracticeCheck, sitting: Sitting, text: str | None) -> CheckResult:
+    examples, classes = sitting.exam.dataset.practice, sitting.exam.assignment.classes
+    if text is None or examples is None:
+        return _result(check, Message("no predictions.txt was handed in"), False)
+    predicted = read_predictions(text, classes, len(examples))
+    if len(predicted) != len(examples):
+        message = Message(
+            "predictions.txt holds {found:,} values, not {wanted:,}; write it with "
+            '`np.savetxt("predictions.txt", predictions, fmt="%d")`',
+            {"found": len(predicted), "wanted": len(examples)},
+        )
+        return _result(check, message, False)
+    value, bar = float(np.mean(predicted == examples.y)), check.practice_accuracy
+    met = reaches("accuracy", value, bar)
+    return _result(check, figure("accuracy", value, bar), met, value=value, bar=bar)
+
+
+def _result(
+    check: Check,
+    measured: Message,
+    share: float,
+    value: float | None = None,
+    bar: float | None = None,
+) -> CheckResult:
+    return CheckResult(
+        name=name_of(check),
+        requirement=requirement_of(check),
+        measured=measured,
+        met=share > 0,
+        required=check.required,
+        points=round(float(check.points * share), 2),
+        max_points=check.points,
+        value=value,
+        bar=bar,
+    )

@@ -1,0 +1,23 @@
+"""Reading `predictions.txt`, however NumPy or the student printed it."""
+
+import re
+
+import numpy as np
+from numpy.typing import NDArray
+
+_DECORATION = re.compile(r"dtype=\S+|shape=\([^)]*\)|np\.\w+|^#.*", re.MULTILINE)
+_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
+
+
+def read_predictions(text: str, classes: tuple[str, ...], expected: int) -> NDArray[np.float64]:
+    """The class numbers in `text`. Class names and rows of probabilities are understood too."""
+    text = _DECORATION.sub(" ", text).casefold()
+    numbers = {name.casefold(): number for number, name in enumerate(classes)}
+    names = "|".join(map(re.escape, sorted(numbers, key=len, reverse=True)))
+    named = re.findall(rf"(?<![\w.])(?:{names})(?![\w.])", text)
+    if len(named) == expected:
+        return np.array([numbers[name] for name in named], float)
+    values = np.array(re.findall(rf"(?<![\w.]){_NUMBER}", text), float)
+    if len(values) == expected * len(classes):
+        return np.asarray(values.reshape(expected, -1).argmax(1), float)
+    return values

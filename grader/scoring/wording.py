@@ -1,0 +1,132 @@
+"""How checks are put into words: the same for the handout's rubric and for the report."""
+
+from dataclasses import dataclass
+from functools import reduce
+
+from grader.i18n import Message
+from grader.scoring.architecture import requirements
+from grader.spec import Assignment
+from grader.spec.checks import (
+    HIGHER_IS_BETTER,
+    SHARES,
+    ArchitectureCheck,
+    Baseline,
+    Check,
+    FunctionCheck,
+    GapCheck,
+    Metric,
+    MetricCheck,
+    PracticeCheck,
+)
+
+METRIC_NAMES: dict[Metric, Message] = {
+    "accuracy": Message("Accuracy"),
+    "macro_f1": Message("Macro F1"),
+    "worst_recall": Message("Recall of the weakest class"),
+    "r2": Message("R²"),
+    "loss": Message("Loss"),
+    "cross_entropy": Message("Cross-entropy"),
+    "mse": Message("Mean squared error"),
+    "mae": Message("Mean absolute error"),
+    "huber": Message("Huber loss"),
+}
+_BASELINES: dict[Baseline, Message] = {
+    "constant": Message("a constant guess's result"),
+    "linear": Message("a linear model's result"),
+    "neighbours": Message("a nearest-neighbours model's result"),
+}
+
+
+@dataclass(frozen=True)
+class RubricLine:
+    name: Message
+    requirement: Message
+    points: float
+    required: bool
+
+
+def rubric(assignment: Assignment) -> list[RubricLine]:
+    return [
+        RubricLine(name_of(check), requirement_of(check), check.points, check.required)
+        for check in assignment.checks
+    ]
+
+
+def name_of(check: Check) -> Message:
+    if check.name:
+        return verbatim(check.name)
+    match check:
+        case MetricCheck():
+            return METRIC_NAMES[check.metric]
+        case GapCheck():
+            return Message("{metric}: gap to training", {"metric": METRIC_NAMES[check.gap]})
+        case ArchitectureCheck():
+            return Message("Architecture")
+        case FunctionCheck():
+            return verbatim(check.function.replace("_", " ").capitalize())
+        case PracticeCheck():
+            return Message("Practice predictions")
+
+
+def requirement_of(check: Check, bars: tuple[float, ...] | None = None) -> Message:
+    """`bars` are a metric check's bars with its baseline applied, where that is known."""
+    match check:
+        case MetricCheck() if bars is not None or check.baseline is None:
+            return _ladder(check, [figure(check.metric, bar) for bar in bars or check.bars])
+        case MetricCheck():
+            return _ladder(check, [_relative(check, bar) for bar in check.bars])
+        case GapCheck():
+            return Message("at most {bar}", {"bar": figure(check.gap, check.at_most)})
+        case ArchitectureCheck():
+            return listed(requirements(check.architecture))
+        case FunctionCheck():
+            return Message("the instructor's own check")
+        case PracticeCheck():
+            return Message("at least {bar}", {"bar": figure("accuracy", check.practice_accuracy)})
+
+
+def figure(metric: Metric, value: float, beside: float | None = None) -> Message:
+    """A value, with as many digits as it takes to tell it from the bar `beside` it."""
+    styles = [f".{n}%" for n in range(1, 6)] if metric in SHARES else [f".{n}g" for n in (4, 6, 9)]
+    if beside is not None and abs(value - beside) > 1e-9:
+        styles = [s for s in styles if format(value, s) != format(beside, s)] or styles
+    template = "{value:" + styles[0] + "}"
+    return Message(template, {"value": value})
+
+
+def verbatim(text: str) -> Message:
+    return Message("{text}", {"text": text})
+
+
+def listed(parts: list[Message]) -> Message:
+    return reduce(lambda a, b: Message("{first}; {second}", {"first": a, "second": b}), parts)
+
+
+def _ladder(check: MetricCheck, bars: list[Message]) -> Message:
+    if check.metric in HIGHER_IS_BETTER:
+        steps = [Message("at least {bar}", {"bar": bar}) for bar in bars]
+    else:
+        steps = [Message("at most {bar}", {"bar": bar}) for bar in bars]
+    if check.slope:
+        return Message(
+            "{bar}, with points rising from there to full marks at {top}",
+            {"bar": steps[0], "top": bars[1]},
+        )
+    if check.tiers:
+        steps = [
+            Message("{bar} ({points:g} pt)", {"bar": step, "points": tier.points})
+            for step, tier in zip(steps, check.tiers, strict=True)
+        ]
+    return listed(steps)
+
+
+def _relative(check: MetricCheck, bar: float) -> Message:
+    assert check.baseline
+    baseline = _BASELINES[check.baseline]
+    if bar == (1 if check.relative == "ratio" else 0):
+        return baseline
+    if check.relative == "ratio":
+        return Message("{ratio:g} × {baseline}", {"ratio": bar, "baseline": baseline})
+    step = figure(check.metric, abs(bar))
+    sign = "+" if bar > 0 else "−"
+    return Message("{baseline} {sign} {step}", {"baseline": baseline, "sign": sign, "step": step})
