@@ -41,7 +41,7 @@ class Data(Table):
     """Of one example, before preprocessing. Photos are resized to it."""
     label: Columns = ()
     ignore: Columns = ()
-    aliases: dict[str, tuple[str, ...]] = {}
+    aliases: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     """For a class, the other names that a source may give it."""
     examples: PositiveInt | None = None
     """How many examples a generator makes, where the sizes below are shares."""

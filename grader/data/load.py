@@ -1,0 +1,209 @@
+"""A course's data sets: drawn once, stored, and found again by what they were drawn from."""
+
+import json
+import shutil
+from dataclasses import dataclass
+from hashlib import file_digest, sha256
+from pathlib import Path
+
+from grader.course import Course
+from grader.data.store import Stored
+from grader.dataset import Dataset, Examples
+from grader.errors import UsageError
+from grader.files import write_atomically
+from grader.model import Shape
+from grader.spec import Assignment
+
+_LARGE_FILE = 1 << 20
+
+
+@dataclass(frozen=True)
+class Provenance:
+    credit: str
+    """Empty for imported data, which need not be what the spec credits."""
+    imported: str | None
+    """The name of the file that was imported in place of the source."""
+    columns: tuple[str, ...]
+    """For a table, the name of each input and then of each target."""
+    notes: tuple[str, ...]
+    public: bool
+    """Whether the three sets are the same rows, with nothing held back."""
+
+
+def load_dataset(course: Course, assignment: Assignment) -> Dataset:
+    stored = _stored(course, _owner(course, assignment))
+
+    def examples(name: str) -> Examples:
+        return Examples(stored[f"{name}_x"], stored[f"{name}_y"])
+
+    dataset = Dataset(
+        assignment.preprocessing,
+        examples("train"),
+        examples("validation"),
+        examples("held_out"),
+        stored.facts["digest"],
+        examples("practice") if stored.has("practice_x") else None,
+    )
+    _check_fit(assignment, dataset)
+    return dataset
+
+
+def provenance(course: Course, assignment: Assignment) -> Provenance:
+    owner = _owner(course, assignment)
+    facts = _stored(course, owner).facts
+    return Provenance(
+        "" if facts["imported"] else owner.data.credit,
+        facts["imported"],
+        tuple(facts["columns"]),
+        tuple(facts["notes"]),
+        owner.data.public,
+    )
+
+
+def input_shape(course: Course, assignment: Assignment) -> Shape | None:
+    """What a model takes, from the spec alone. None where it states no `shape`."""
+    shape = _owner(course, assignment).data.shape
+    if shape is None:
+        return None
+    if crop := assignment.preprocessing.crop:
+        shape = (*crop, *shape[2:])
+    return (*shape[:2], 1) if assignment.preprocessing.grey and shape[2:] == (3,) else shape
+
+
+def require_released(course: Course, assignment: Assignment, dataset: Dataset) -> None:
+    """Refuse to grade on data that may not match what the students were given."""
+    name, released = assignment.id, course.releases().get(assignment.id)
+    if released not in (None, dataset.digest):
+        raise UsageError(
+            f"The data of {name} is not what was released: its `[data]` table, source or import "
+            f"has changed. Undo the change, or hand out the new data with "
+            f"`grader release {name} --confirm`."
+        )
+    owner = _owner(course, assignment)
+    if released or owner.data.public:
+        return
+    scales = {assignment.preprocessing.scale, assignment.preprocessing.target_scale}
+    if _stored(course, owner).facts["secret_split"]:
+        reason = "its held-out rows could be the very ones that students trained on"
+    elif scales & {"standard", "min-max", "max"}:
+        reason = "its scaling, fitted on the training rows, would differ from the students'"
+    else:
+        return
+    raise UsageError(
+        f"This course has not released {name}, so {reason}. Run `grader release {name}` and hand "
+        f"that out, or `grader restore` a backup of the course that released it."
+    )
+
+
+def import_data(course: Course, assignment: Assignment, path: Path) -> str:
+    """Use `path` in place of the assignment's source from now on. Returns what was done."""
+    from grader.data.draw import draw_pool
+    from grader.data.imports import save_import
+    from grader.data.sources import read_source
+
+    owner = _owner(course, assignment)
+    pool = read_source(path, owner.data, owner.task)
+    draw_pool(pool, owner, course.secret())  # What cannot be used must replace nothing.
+    save_import(_import_folder(course, owner), owner, pool, path.resolve().name)
+    dataset = load_dataset(course, assignment)
+    sets = {
+        "training": dataset.train,
+        "validation": dataset.validation,
+        "held out": dataset.held_out,
+        "practice": dataset.practice,
+    }
+    sizes = ", ".join(f"{len(examples):,} {name}" for name, examples in sets.items() if examples)
+    lines = [
+        f"Imported {len(pool.x):,} examples for {assignment.id}: "
+        f"{'all are public' if owner.data.public else sizes}.",
+        *pool.notes,
+    ]
+    if owner is not assignment:
+        lines.append(f"This is the data of {owner.id} too.")
+    if course.releases().get(assignment.id, dataset.digest) != dataset.digest:
+        lines.append(
+            f"This is not the data that was released, so grading is refused until you run "
+            f"`grader release {assignment.id} --confirm`, or go back to the earlier data "
+            f"(deleting {_import_folder(course, owner)} returns to the spec's source)."
+        )
+    return "\n".join(lines)
+
+
+def _owner(course: Course, assignment: Assignment) -> Assignment:
+    """The assignment whose `[data]` table applies."""
+    if assignment.data.same_as is None:
+        return assignment
+    owner = course.assignment(assignment.data.same_as)
+    if owner.data.same_as or (owner.task, len(owner.classes)) != (
+        assignment.task,
+        len(assignment.classes),
+    ):
+        raise UsageError(
+            f"{assignment.id}: `data.same_as` must name an assignment with a `source`, the same "
+            f"task and as many classes."
+        )
+    return owner
+
+
+def _import_folder(course: Course, assignment: Assignment) -> Path:
+    return course.private / "imports" / assignment.id
+
+
+def _stored(course: Course, assignment: Assignment) -> Stored:
+    secret, data = course.secret(), assignment.data
+    home = course.private / "data" / assignment.id
+    imports = _import_folder(course, assignment)
+    if (imports / "current").exists():
+        source = json.loads((imports / "current").read_bytes())["pool"]
+    else:
+        source = data.sha256 or _content_hash(assignment.folder / data.source, home)
+    # Defaults are left out so that a key added by a later version changes no stored name.
+    settings = data.model_dump(exclude={"credit", "source", "sha256"}, exclude_defaults=True)
+    recipe = json.dumps([source, settings, assignment.task, assignment.classes], sort_keys=True)
+    folder = home / sha256(secret + recipe.encode()).hexdigest()[:16]
+    if stored := Stored.open(folder):
+        return stored
+
+    from grader.data.draw import draw
+
+    stored = Stored.write(folder, *draw(assignment, secret, imports))
+    released = course.releases().values()
+    for manifest in home.glob("[!.]*/manifest.json"):
+        older = manifest.parent
+        if older != folder and not any(digest in manifest.read_text() for digest in released):
+            shutil.rmtree(older, ignore_errors=True)
+    return stored
+
+
+def _content_hash(source: Path, home: Path) -> str:
+    """Of a file or folder. A large one is read again only when its sizes or times change."""
+    if not source.exists():
+        raise UsageError(f"{source}, the `data.source` of {home.name}, does not exist.")
+    files = sorted(filter(Path.is_file, source.rglob("*"))) if source.is_dir() else [source]
+    names = [file.relative_to(source).as_posix() for file in files]
+    stats = [(stat.st_size, stat.st_mtime_ns, stat.st_ino) for stat in map(Path.stat, files)]
+    stamp, memo = sha256(repr((names, stats)).encode()).hexdigest(), home / "source"
+    large = sum(size for size, *_ in stats) > _LARGE_FILE
+    if large and memo.exists() and memo.read_text().startswith(stamp):
+        return memo.read_text().removeprefix(stamp)
+    total = sha256(repr(names).encode())
+    for file in files:
+        with file.open("rb") as content:
+            total.update(file_digest(content, "sha256").digest())
+    if large:
+        write_atomically(memo, stamp + total.hexdigest())
+    return total.hexdigest()
+
+
+def _check_fit(assignment: Assignment, dataset: Dataset) -> None:
+    """What only the data can tell about a spec."""
+    steps, shape = assignment.preprocessing, dataset.train.x.shape[1:]
+    if not dataset.pictures and (steps.grey or steps.crop or steps.scale == "per-picture"):
+        problem = "`grey`, `crop` and `per-picture` apply only to pictures"
+    elif steps.crop and (steps.crop[0] > shape[0] or steps.crop[1] > shape[1]):
+        problem = f"`crop` is larger than the pictures, which are {shape[0]}×{shape[1]}"
+    elif assignment.classes and steps.target_scale != "raw":
+        problem = "`target_scale` applies only to a regression"
+    else:
+        return
+    raise UsageError(f"{assignment.folder / 'assignment.toml'}: preprocessing: {problem}.")

@@ -1,0 +1,100 @@
+"""From a table's columns to inputs and labels."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from grader.data.classes import spelling
+from grader.data.pool import Pool, Task, as_inputs, as_labels, is_one_hot
+from grader.errors import UsageError
+from grader.spec.data import Data
+from grader.spec.load import did_you_mean
+from grader.tables.columns import Column, DataTable
+from grader.tables.values import is_number
+
+MAX_CATEGORIES = 30
+
+
+def table_pool(table: DataTable, data: Data, task: Task) -> Pool:
+    """Rows with an empty cell are skipped and counted."""
+    ignored = [find_column(table, key) for key in data.ignore]
+    usable = [column for column in table.columns if column not in ignored]
+    labels = [find_column(table, key) for key in data.label]
+    labels = labels or (task == "classification" and one_hot_columns(table, usable)) or usable[-1:]
+    features = [column for column in usable if column not in labels]
+    if not features:
+        raise UsageError(f"{table.path} needs a column of inputs beside the column of labels.")
+
+    used = [*features, *labels]
+    rows = [row for row in table.rows if all(row in column.cells for column in used)]
+    notes = []
+    if len(rows) < len(table.rows):
+        emptiest = min(used, key=lambda column: len(column.cells))
+        notes.append(
+            f"Skipped {len(table.rows) - len(rows):,} of {len(table.rows):,} rows for an empty "
+            f"cell, most often in `{emptiest.name}`."
+        )
+        if 2 * len(rows) < len(table.rows):
+            raise UsageError(f"{table.path}: {notes[0]} Fill it, or list it in `data.ignore`.")
+    inputs = [pair for column in features for pair in _encoded(table, column, rows)]
+    notes += [f"`{c.name}` counts days from 1." for c in features if c.kind == "date"]
+    notes += [f"`{c.name}` became a 0/1 column a value." for c in features if c.kind == "text"]
+
+    x = as_inputs(np.column_stack([values for _, values in inputs]), data.shape, table.path)
+    if task == "classification" and len(labels) == 1 and labels[0].kind == "text":
+        y = np.array([labels[0].cells[row] for row in rows])
+    else:
+        names = [c.name for c in labels] if table.headed and len(labels) > 1 else None
+        y = as_labels(matrix(table, labels, rows), task, table.path, names)
+    columns = (*(name for name, _ in inputs), *(column.name for column in labels))
+    return Pool(x, y, np.zeros(len(x), bool), columns=columns, notes=tuple(notes))
+
+
+def find_column(table: DataTable, key: str | int) -> Column:
+    for number, column in enumerate(table.columns, 1):
+        if key == number if isinstance(key, int) else spelling(key) == spelling(column.name):
+            return column
+    names = [column.name for column in table.columns]
+    hint = did_you_mean(key, names) if isinstance(key, str) else f"It has {len(names)}."
+    raise UsageError(f"{table.path} has no column {key!r}, which `[data]` names. {hint}")
+
+
+def one_hot_columns(table: DataTable, columns: Sequence[Column]) -> list[Column]:
+    """The last columns, if together they hold exactly one 1 in each row."""
+    for count in range(2, len(columns)):
+        block = list(columns[-count:])
+        if any(column.kind != "number" for column in block):
+            break
+        rows = [row for row in table.rows if all(row in column.cells for column in block)]
+        values = matrix(table, block, rows)
+        if not np.isin(values, (0, 1)).all() or (values.sum(1) > 1).any():
+            break
+        if rows and is_one_hot(values):
+            return block
+    return []
+
+
+def matrix(table: DataTable, columns: Sequence[Column], rows: Sequence[int]) -> NDArray[Any]:
+    values = [table.numbers(column) for column in columns]
+    return np.array([[column[row] for row in rows] for column in values], np.float64).T
+
+
+def categories(column: Column) -> list[str]:
+    """A text column's values; none if there are so many that it must hold names or notes."""
+    values = sorted(set(map(spelling, set(column.cells.values()))))
+    return values if len(values) <= min(MAX_CATEGORIES, len(column.cells) / 2) else []
+
+
+def _encoded(table: DataTable, column: Column, rows: list[int]) -> list[tuple[str, NDArray[Any]]]:
+    if column.kind != "text":
+        return [(column.name, matrix(table, [column], rows)[:, 0])]
+    if not (values := categories(column)):
+        row = next(row for row, cell in column.cells.items() if not is_number(cell))
+        problem = (
+            "is neither a number nor one of a few categories. List the column in `data.ignore`"
+        )
+        raise table.error(column, row, problem)
+    cells = np.array([spelling(column.cells[row]) for row in rows])
+    return [(f"{column.name}={value}", cells == value) for value in values]
