@@ -14,7 +14,7 @@ from grader.files import write_atomically
 if TYPE_CHECKING:
     from grader.spec import Assignment
 
-_CONTENT = ("assignments", "reference_solutions", "student_template")
+CONTENT = ("assignments", "reference_solutions", "student_template")
 
 
 @dataclass(frozen=True)
@@ -24,24 +24,33 @@ class Course:
     @classmethod
     def find(cls, start: Path | None = None) -> "Course":
         """The course that holds `start`, or the working directory."""
+        if root := cls.around(start):
+            return cls(root)
+        raise UsageError(
+            f"{start or Path.cwd()} is not inside a course. Start one with `grader init`."
+        )
+
+    @staticmethod
+    def around(start: Path | None = None) -> Path | None:
         start = (start or Path.cwd()).resolve()
         for folder in (start, *start.parents):
             if any(folder.glob("assignments/*/assignment.toml")) or (folder / ".grader").is_dir():
-                return cls(folder)
-        raise UsageError(f"{start} is not inside a course. Start one with `grader init`.")
+                return folder
+        return None
 
     @classmethod
     def init(cls, root: Path) -> "Course":
         """Lay out the built-in assignments under `root`. Files already there are kept."""
         package = Path(__file__).parent
         starter = package / "starter" if (package / "starter").is_dir() else package.parent
-        for name in _CONTENT:
+        for name in CONTENT:
             for source in (starter / name).rglob("*"):
                 target = root / source.relative_to(starter)
                 if source.is_file() and "__pycache__" not in source.parts and not target.exists():
                     write_atomically(target, source.read_bytes())
         if not (root / ".gitignore").exists():
-            write_atomically(root / ".gitignore", ".grader/\nhandouts/\nreports/\n__pycache__/\n")
+            ignored = (".grader/", "*.backup.zip", "handouts/", "reports/", "__pycache__/", "")
+            write_atomically(root / ".gitignore", "\n".join(ignored))
         return cls(root.resolve())
 
     @property
@@ -97,6 +106,12 @@ class Course:
     @property
     def started(self) -> bool:
         return (self.root / ".grader" / "secret").exists()
+
+    def announcement(self) -> str | None:
+        """What to tell the instructor before a command draws the secret."""
+        if self.started or self.releases_file.exists():
+            return None
+        return f"Starting a new course in {self.root}. Its secret will be kept in .grader/."
 
     def secret(self) -> bytes:
         """The random bytes behind every secret split. Drawn once, and never after a release."""

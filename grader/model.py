@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from hashlib import sha256
 from pathlib import Path
 from typing import Literal, Protocol
 
@@ -56,6 +57,11 @@ class Inputs:
 
     key: str
     load: Callable[[], NDArray[np.float32]]
+
+    @classmethod
+    def of(cls, x: NDArray[np.float32]) -> "Inputs":
+        x = np.ascontiguousarray(x)
+        return cls(f"own/{len(x)}/{sha256(x.data).hexdigest()}", lambda: x)
 
 
 class Model(Protocol):

@@ -1,6 +1,5 @@
 """Judging each kind of check."""
 
-from hashlib import sha256
 from typing import Any
 
 import numpy as np
@@ -108,9 +107,8 @@ def _function(check: FunctionCheck, sitting: Sitting) -> CheckResult:
     dataset = sitting.exam.dataset
 
     def predict(x: NDArray[Any]) -> Floats:
-        prepared = dataset.inputs(np.asarray(x), sitting.convention)
-        key = f"own/{len(prepared)}/{sha256(prepared.data).hexdigest()}"
-        return sitting.interpret(sitting.ask(Inputs(key, lambda: prepared))).copy()
+        inputs = Inputs.of(dataset.inputs(np.asarray(x), sitting.convention))
+        return sitting.interpret(sitting.ask(inputs)).copy()
 
     judged = _judged(sitting)
     candidate = functions.Candidate(

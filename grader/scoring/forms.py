@@ -19,13 +19,13 @@ Reading = Literal["probabilities", "logits"]
 
 
 def fits(summary: Summary, assignment: Assignment, input_shape: Shape, targets: int = 1) -> bool:
-    return _same_layout(summary.input_shape, input_shape) and (
+    return same_layout(summary.input_shape, input_shape) and (
         math.prod(summary.output_shape) in _output_sizes(assignment, targets)
     )
 
 
 def require_fit(summary: Summary, assignment: Assignment, input_shape: Shape, targets: int) -> None:
-    if not _same_layout(summary.input_shape, input_shape):
+    if not same_layout(summary.input_shape, input_shape):
         message = Message(
             "Your model takes inputs of shape {found}, but this assignment's are {wanted}. "
             "Start it with `keras.Input(shape={wanted})` and train it again.",
@@ -53,7 +53,7 @@ def _output_sizes(assignment: Assignment, targets: int) -> tuple[int, ...]:
     return (2, 1) if classes == 2 else (classes or targets,)
 
 
-def _same_layout(a: Shape, b: Shape) -> bool:
+def same_layout(a: Shape, b: Shape) -> bool:
     """Whether one shape only merges axes of the other. Swapped axes would scramble a picture."""
     cuts_a, cuts_b = ({1, *accumulate(shape, mul)} for shape in (a, b))
     return math.prod(a) == math.prod(b) and (cuts_a <= cuts_b or cuts_b <= cuts_a)

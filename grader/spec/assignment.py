@@ -1,11 +1,12 @@
 """The top level of `assignment.toml`."""
 
-from datetime import datetime
+import re
+from datetime import date, datetime, time
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from grader.i18n import Language
 from grader.limits import Limits
@@ -16,8 +17,21 @@ from grader.spec.data import Data, Preprocessing
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
+def read_due(due: Any) -> Any:
+    """A bare date means the end of that day. Text must have the year first, to be unambiguous."""
+    if isinstance(due, str):
+        text = re.sub(r"^(\d{4})[/.](\d\d)[/.]", r"\1-\2-", due.strip().upper())
+        try:
+            due = datetime.fromisoformat(text) if ":" in text else date.fromisoformat(text)
+        except ValueError:
+            raise ValueError(
+                f"`{due}` is not a date with the year first, such as 2027-03-20 or 2027-03-20T17:00"
+            ) from None
+    return datetime.combine(due, time(23, 59, 59)) if type(due) is date else due
+
+
 class Deadline(Table):
-    due: datetime
+    due: Annotated[datetime, BeforeValidator(read_due)]
     time_zone: ZoneInfo
     """Applies to `due`, and to the LMS's timestamps where they name no zone."""
     grace_minutes: NonNegativeFloat = 0

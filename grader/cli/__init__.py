@@ -1,0 +1,50 @@
+"""The `grader` command: arguments, progress and the one error handler.
+
+Commands import what they need as they run, which keeps `--help` instant.
+"""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+import grader
+from grader.cli import authoring, grading, models
+from grader.cli.terminal import warn
+from grader.errors import GraderError, UsageError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for commands in (authoring, grading, models):
+    app.add_typer(commands.app)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"keras-grader {grader.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _grader(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Auto-graded Keras assignments: handouts out, model files in, a report for each student."""
+
+
+def main() -> None:
+    # The cores are for the workers. An idle BLAS pool here would only spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        app(prog_name="grader")
+    except (GraderError, OSError) as error:
+        warn(f"Error: {error}")
+        sys.exit(2 if isinstance(error, UsageError | FileNotFoundError) else 1)

@@ -1,0 +1,126 @@
+"""Commands for setting up a course and its assignments."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from grader.cli.options import Id
+from grader.cli.terminal import say, short, warn
+from grader.course import Course
+from grader.i18n import Language
+
+app = typer.Typer()
+data = typer.Typer(no_args_is_help=True, help="Manage an assignment's data.")
+app.add_typer(data, name="data")
+
+
+@app.command()
+def init(folder: Annotated[Path, Argument(metavar="[DIR]")] = Path()) -> None:
+    """Start a course, with the built-in assignments."""
+    course = Course.init(folder)
+    say(f"Started a course in {course.root} with {len(course.ids)} assignments.")
+    say("Next, in that folder: `grader list`, then `grader release ID`.")
+
+
+@app.command("list")
+def list_assignments() -> None:
+    """List the course's assignments."""
+    course = Course.find()
+    titles, released = course.titles(), course.releases()
+    width = max(map(len, titles), default=0)
+    for name, title in titles.items():
+        say(f"{name:{width}}  {title}{' (released)' if name in released else ''}")
+
+
+@app.command()
+def new(
+    name: Annotated[str, Argument(metavar="ID", help="A name for the assignment.")],
+    source: Annotated[
+        Path, Option("--from", metavar="DATA", help="A table, an .npz or class folders.")
+    ],
+) -> None:
+    """Draft an assignment from your own data."""
+    from grader.draft import draft
+
+    folder = draft(_course(), name, source)
+    say(f"Drafted {short(folder)}. Read it, then: `grader verify {name}`, `grader release {name}`.")
+
+
+@data.command("import")
+def import_(name: Id, path: Path) -> None:
+    """Use a local copy, or your own data, in place of the default source."""
+    from grader.data import import_data
+
+    course = _course()
+    say(import_data(course, course.assignment(name), path))
+
+
+@app.command()
+def release(
+    name: Id,
+    lang: Annotated[Language | None, Option(help="The handout's language.")] = None,
+    confirm: Annotated[
+        bool, Option("--confirm", help="Release even though the data differs from last time.")
+    ] = False,
+) -> None:
+    """Write the notebook and data that students receive."""
+    from grader import handout
+
+    course = _course()
+    path = handout.release(course, course.assignment(name), lang, confirm)
+    say(f"Wrote {short(path)}. Keep releases.toml in git, and run `grader backup`.")
+
+
+@app.command()
+def verify(
+    names: Annotated[list[str] | None, Argument(metavar="[ID...]", help="Default: all.")] = None,
+    seeds: Annotated[int, Option(min=1, help="Train the solution this many times.")] = 1,
+) -> None:
+    """Grade the reference solutions and the wrong attempts."""
+    from grader.errors import UsageError
+    from grader.verify import verify as run
+
+    course, status = _course(), 0
+    for assignment in [course.assignment(name) for name in names or course.ids]:
+        try:
+            verification = run(course, assignment, seeds)
+        except UsageError as error:  # One missing download should not hide the other verdicts.
+            warn(f"Error: {error}")
+            status = 2
+        else:
+            say("\n".join(verification.lines()))
+            status = max(status, not verification.ok)
+    raise typer.Exit(int(status))
+
+
+@app.command()
+def backup(path: Annotated[Path | None, Argument(metavar="[FILE]")] = None) -> None:
+    """Save the course, with its secret, data and gradebook, in one file."""
+    from grader.grading import moving
+
+    written = moving.backup(Course.find(), path)
+    say(f"Wrote {short(written)}. It holds the secret and the grades: keep it from students.")
+
+
+@app.command()
+def restore(
+    path: Annotated[Path, Argument(metavar="FILE")],
+    folder: Annotated[Path | None, Argument(metavar="[DIR]", help="Default: this course.")] = None,
+    replace: Annotated[
+        bool, Option("--replace", help="Set aside the grades that are there now.")
+    ] = False,
+) -> None:
+    """Bring a backup back, here or on another machine."""
+    from grader.grading import moving
+
+    course = moving.restore(path, folder or Course.around() or Path(), replace=replace)
+    say(f"Restored the course in {course.root}.")
+
+
+def _course() -> Course:
+    course = Course.find()
+    if news := course.announcement():
+        warn(news)
+    return course

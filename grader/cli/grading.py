@@ -1,0 +1,119 @@
+"""Commands for grading a class and getting its grades out."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+import grader
+from grader.cli.options import Id, Json, OptionalId, Out, Who
+from grader.cli.terminal import inert, say, short, warn
+from grader.course import Course
+from grader.errors import UsageError
+
+app = typer.Typer()
+
+Clear = Annotated[bool, Option("--clear", help="Take back the one given earlier.")]
+
+
+@app.command()
+def check(
+    paths: Annotated[
+        list[Path] | None,
+        Argument(metavar="PATH...", help="Folders, archives or model files; none to rescore."),
+    ] = None,
+    assignment: OptionalId = None,
+    out: Out = None,
+    jobs: Annotated[int | None, Option(min=1, help="Workers. Default: one a core.")] = None,
+    roster: Annotated[Path | None, Option(metavar="FILE", help="A class list.")] = None,
+    cluster: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler.")] = None,
+    trial: Annotated[bool, Option("--trial", help="Record nothing in the gradebook.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Grade submissions and write a report for each student."""
+    from grader.cli import results
+
+    with results.ProgressBar() as progress:
+        outcome = grader.check(
+            Course.find(),
+            paths or [],
+            assignment,
+            out=out,
+            jobs=jobs,
+            roster=roster,
+            cluster=cluster,
+            trial=trial,
+            progress=progress,
+        )
+    if as_json:
+        results.print_json(outcome)
+    else:
+        for graded in outcome.graded:
+            results.print_class(graded)
+    for line in (*outcome.notes, *outcome.skipped):
+        warn(line)
+    raise typer.Exit(2 if outcome.skipped else 1 if outcome.errors else 0)
+
+
+@app.command()
+def override(
+    name: Id,
+    student: Who,
+    score: Annotated[float | None, Argument(help="The final score.")] = None,
+    reason: Annotated[str, Option(help="Shown in the student's report.")] = "",
+    clear: Clear = False,
+    out: Out = None,
+) -> None:
+    """Set a student's score by hand."""
+    from grader.cli import results
+
+    if (score is None) != clear:
+        raise UsageError("Give either a score or `--clear`.")
+    graded = grader.override(Course.find(), name, student, score, reason, out=out)
+    results.print_student(graded, student)
+
+
+@app.command()
+def extend(
+    name: Id,
+    student: Who,
+    due: Annotated[
+        str | None, Argument(help="Such as 2027-03-20 (the end of that day) or 2027-03-20T17:00.")
+    ] = None,
+    clear: Clear = False,
+    out: Out = None,
+) -> None:
+    """Give a student a later due date."""
+    from grader.cli import results
+
+    if (due is None) != clear:
+        raise UsageError("Give either a date or `--clear`.")
+    results.print_student(grader.extend(Course.find(), name, student, due, out=out), student)
+
+
+@app.command()
+def remove(student: Who, out: Out = None) -> None:
+    """Erase a student and all their data from the course."""
+    names = [graded.assignment.id for graded in grader.remove(Course.find(), student, out=out)]
+    say(f"Removed {student} from {', '.join(names)}. Earlier exports and backups still name them.")
+
+
+@app.command()
+def export(
+    name: Id,
+    to: Annotated[
+        Literal["moodle", "canvas", "blackboard", "brightspace", "gradescope", "xlsx"],
+        Option(case_sensitive=False, help="Where the grades are going."),
+    ],
+    sheet: Annotated[
+        Path | None, Option(metavar="FILE", help="The grade sheet that you downloaded there.")
+    ] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="Default: reports/<id>/.")] = None,
+) -> None:
+    """Write the files that your LMS imports."""
+    exported = grader.export(Course.find(), name, to, sheet=sheet, out=out)
+    for path in exported.files:
+        say(f"Wrote {short(path)}")
+    for line in exported.skipped:
+        say(f"  {inert(line)}")

@@ -1,0 +1,81 @@
+"""What each model has answered, so that a class can be rescored without running it again."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from grader.errors import Refusal
+from grader.gradebook.database import Database, from_json, to_json
+from grader.i18n import Message
+from grader.model import Summary
+
+
+@dataclass(frozen=True)
+class StoredRefusal:
+    status: Literal["invalid", "review"]
+    code: str
+    message: Message
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    setup: str
+    """A hash of the engine version and all else that decided how the file was opened."""
+    outcome: Summary | StoredRefusal
+
+    @classmethod
+    def refused(cls, setup: str, refusal: Refusal) -> "StoredModel":
+        return cls(setup, StoredRefusal(refusal.status, refusal.code, refusal.message))
+
+    def summary(self) -> Summary:
+        """Raises the refusal again, if that is what came of opening the file."""
+        if isinstance(self.outcome, StoredRefusal):
+            raise Refusal(self.outcome.status, self.outcome.code, self.outcome.message)
+        return self.outcome
+
+
+@dataclass(frozen=True)
+class Store:
+    """The shelf of one model, for one assignment and one choice of engine."""
+
+    database: Database
+    assignment: str
+    model: str
+    engine: str = ""
+
+    def opened(self) -> StoredModel | None:
+        rows = self._run("SELECT details FROM models WHERE {here}")
+        return from_json(StoredModel, rows[0][0]) if rows else None
+
+    def save_opened(self, model: StoredModel, fingerprint: bytes) -> None:
+        """Answers from an earlier setup go with it."""
+        self._run("DELETE FROM predictions WHERE {here}")
+        details = to_json(StoredModel, model)
+        self._run("REPLACE INTO models VALUES (?, ?, ?, ?, ?)", details, fingerprint)
+
+    def fingerprint(self) -> bytes:
+        rows = self._run("SELECT fingerprint FROM models WHERE {here}")
+        return bytes(rows[0][0]) if rows else b""
+
+    def outputs(self, inputs: str) -> NDArray[np.float32] | None:
+        """Flat."""
+        rows = self._run("SELECT outputs FROM predictions WHERE {here} AND inputs=?", inputs)
+        return np.frombuffer(rows[0][0], "<f4") if rows else None
+
+    def save_outputs(self, outputs: Mapping[str, NDArray[np.float32]]) -> None:
+        for inputs, array in outputs.items():
+            values = array.astype("<f4").tobytes()
+            self._run("REPLACE INTO predictions VALUES (?, ?, ?, ?, ?)", inputs, values)
+
+    def _run(self, statement: str, *values: object) -> list[Any]:
+        statement = statement.format(here="assignment=? AND model=? AND engine=?")
+        return self.database.run(statement, self.assignment, self.model, self.engine, *values)
+
+
+def drop_unclaimed(database: Database) -> None:
+    """Forget every model that is no longer anyone's attempt."""
+    for table in ("models", "predictions"):
+        database.run(f"DELETE FROM {table} WHERE model NOT IN (SELECT model FROM attempts)")

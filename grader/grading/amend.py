@@ -1,0 +1,194 @@
+"""What an instructor does with a graded class: marks, extensions, removals and exports."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from grader.course import Course
+from grader.data import require_released
+from grader.errors import UsageError
+from grader.gradebook import Book, Database, Extension, Mark
+from grader.gradebook.book import assignments_in
+from grader.gradebook.store import drop_unclaimed
+from grader.grading.classlist import ClassList, owner_of, same_person
+from grader.grading.marker import Marker
+from grader.grading.progress import Progress
+from grader.grading.records import gradebook
+from grader.grading.update import Graded, publish, publish_course_table, regrade
+from grader.people import Standing, Student
+from grader.report import Reports, remove_student
+from grader.spec.assignment import read_due
+
+if TYPE_CHECKING:
+    from grader.lms import Export
+
+
+def standings(course: Course, assignment: str) -> list[Standing]:
+    """The class as the gradebook has it."""
+    with gradebook(course) as database:
+        return _class_list(course, Book(database, assignment)).standings
+
+
+def override(
+    course: Course,
+    assignment: str,
+    student: str,
+    score: float | None,
+    reason: str = "",
+    *,
+    out: Path | None = None,
+) -> Graded:
+    """Set a final score by hand, or with None take such a score back. The student sees `reason`."""
+    most = course.assignment(assignment).max_score
+    if score is not None and not (math.isfinite(score) and 0 <= score <= most):
+        raise UsageError(f"A score for `{assignment}` runs from 0 to {most:g}, not {score:g}.")
+    if score is not None and not reason.strip():
+        raise UsageError("An override needs a reason. Give it with `--reason`.")
+
+    def change(book: Book, class_list: ClassList) -> None:
+        standing = class_list.find(student)
+        _forget(book, "marks", class_list, standing)
+        if score is not None:
+            model = standing.result.hashes.get("model")
+            book.save_mark(Mark(standing.student, score, reason.strip(), model))
+
+    return _amend(course, assignment, change, out)
+
+
+def extend(
+    course: Course,
+    assignment: str,
+    student: str,
+    due: datetime | str | None,
+    *,
+    out: Path | None = None,
+) -> Graded:
+    """Give one student another due date, or with None take it back.
+
+    A `due` with no time zone is in the deadline's; a bare date means the end of that day.
+    """
+    try:
+        moment = read_due(due)
+    except ValueError as error:
+        raise UsageError(f"{error}.") from None
+    if course.assignment(assignment).deadline is None:
+        raise UsageError(f"`{assignment}` has no `[deadline]` in its assignment.toml to extend.")
+
+    def change(book: Book, class_list: ClassList) -> None:
+        standing = class_list.find(student)
+        _forget(book, "extensions", class_list, standing)
+        if moment is not None:
+            book.save_extension(Extension(standing.student, moment))
+
+    return _amend(course, assignment, change, out)
+
+
+def remove(course: Course, student: str, *, out: Path | None = None) -> list[Graded]:
+    """Erase a student, with their attempts, predictions and reports, from every assignment."""
+    out = out or course.root / "reports"
+    with gradebook(course) as database:
+        books = [Book(database, name) for name in assignments_in(database)]
+        lists = {book: _class_list(course, book) for book in books}
+        found = {book: lists[book].find(student) for book in books if lists[book].matching(student)}
+        if not found:
+            ClassList([s for one in lists.values() for s in one.standings], []).find(student)
+        for book in lists.keys() - found.keys():  # Another assignment may know them by another id.
+            same = [s for s in lists[book].standings if _shares_a_key(s, found.values())]
+            found.update({book: same[0]} if len(same) == 1 else {})
+        markers = {book: _marker(course, database, book.assignment) for book in found}
+        with database.transaction():
+            for book, standing in found.items():
+                _erase(book, lists[book], standing)
+            drop_unclaimed(database)
+        database.erase_deleted()
+        for book, standing in found.items():
+            remove_student(out / book.assignment, standing.student.id)
+        return [_refresh(markers[book], lists[book].standings, out) for book in found]
+
+
+def export(
+    course: Course,
+    assignment: str,
+    system: str,
+    *,
+    sheet: Path | None = None,
+    out: Path | None = None,
+) -> "Export":
+    """Write the files that `system` imports, into `out`. `sheet` is the one that it gave you."""
+    from grader import lms
+
+    folder = course.root / "reports" / assignment
+    if system == "gradescope":
+        from grader.gradescope import build_bundle
+
+        return lms.Export([build_bundle(course, course.assignment(assignment), out or folder)], [])
+    with gradebook(course) as database:
+        marker, book = _marker(course, database, assignment), Book(database, assignment)
+        attempts = book.attempts()
+        regrade(marker, attempts, {}, Progress())
+        everyone = ClassList.read(book, marker.assignment, attempts).standings
+    if not everyone:
+        raise UsageError(f"Nobody has been graded for `{assignment}`. Run `grader check` first.")
+    reports = Reports(folder, marker.assignment, marker.exam.dataset)
+    return lms.export(marker.assignment, everyone, system, out or folder, sheet, reports.page)
+
+
+def _amend(
+    course: Course, assignment: str, change: Callable[[Book, ClassList], None], out: Path | None
+) -> Graded:
+    with gradebook(course) as database:
+        marker, book = _marker(course, database, assignment), Book(database, assignment)
+        before = _class_list(course, book)
+        with database.transaction():
+            change(book, before)
+        return _refresh(marker, before.standings, out or course.root / "reports")
+
+
+def _refresh(marker: Marker, before: list[Standing], out: Path) -> Graded:
+    attempts = Book(marker.database, marker.assignment.id).attempts()
+    regrade(marker, attempts, {}, Progress())
+    graded = publish(marker, attempts, before, out)
+    graded.notes.extend(publish_course_table(marker, [graded], out))
+    return graded
+
+
+def _marker(course: Course, database: Database, name: str) -> Marker:
+    marker = Marker.prepare(course, course.assignment(name), database, None)
+    require_released(course, marker.assignment, marker.exam.dataset)
+    return marker
+
+
+def _class_list(course: Course, book: Book) -> ClassList:
+    return ClassList.read(book, course.assignment(book.assignment), book.attempts())
+
+
+def _forget(
+    book: Book, table: Literal["marks", "extensions"], class_list: ClassList, standing: Standing
+) -> None:
+    """Delete the student's record, under whichever id it was made."""
+    students = [s.student for s in class_list.standings]
+    for record in book.marks() if table == "marks" else book.extensions():
+        if owner_of(record.student, students) == standing.student.id:
+            book.delete(table, record.student.id)
+
+
+def _erase(book: Book, class_list: ClassList, standing: Standing) -> None:
+    _forget(book, "marks", class_list, standing)
+    _forget(book, "extensions", class_list, standing)
+    book.delete("attempts", standing.student.id)
+    book.delete("students", standing.student.id)
+    if roster := book.roster():
+        book.save_roster([row for row in roster if not _is_row_of(row, standing.student)])
+
+
+def _is_row_of(row: Student, student: Student) -> bool:
+    return row.id == student.id or same_person(row, student)
+
+
+def _shares_a_key(standing: Standing, others: Iterable[Standing]) -> bool:
+    """A name is not enough to erase someone by."""
+    nameless = replace(standing.student, name="", lms_id="")
+    return any(same_person(nameless, other.student) for other in others)

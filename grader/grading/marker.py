@@ -1,0 +1,168 @@
+"""Grading one attempt at one assignment."""
+
+import runpy
+import sqlite3
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from grader import __version__
+from grader.course import Course
+from grader.data import load_dataset
+from grader.errors import Refusal, UsageError, WorkerError
+from grader.gradebook import Attempt, Database, Store, StoredModel
+from grader.grading.cached import CachedModel, Pool
+from grader.grading.digest import digest, file_digest
+from grader.grading.shapes import Shapes
+from grader.i18n import Message
+from grader.inference.workers import Job, engine_version
+from grader.integrity.held_out import trained_on_held_out
+from grader.model import Engine, ModelFile
+from grader.result import Finding, Result
+from grader.scoring import Exam, assess, refused
+from grader.scoring.functions import CheckFunction
+from grader.scoring.sitting import Sitting
+from grader.spec import Assignment
+from grader.spec.checks import FunctionCheck, PracticeCheck
+from grader.spec.load import did_you_mean
+
+
+@dataclass(frozen=True, eq=False)
+class Marker:
+    course: Course
+    exam: Exam
+    database: Database
+    pool: Pool | None
+    """None where only stored predictions are to be used."""
+
+    @classmethod
+    def prepare(
+        cls, course: Course, assignment: Assignment, database: Database, pool: Pool | None
+    ) -> "Marker":
+        dataset = load_dataset(course, assignment)
+        if dataset.practice is None and any(
+            isinstance(check, PracticeCheck) and (check.points or check.required)
+            for check in assignment.checks
+        ):
+            raise UsageError(
+                f"{assignment.folder / 'assignment.toml'}: a `practice_accuracy` check cannot "
+                f"count, because this data has no labelled practice examples."
+            )
+        return cls(course, Exam(assignment, dataset, _functions(assignment)), database, pool)
+
+    @property
+    def assignment(self) -> Assignment:
+        return self.exam.assignment
+
+    @cached_property
+    def stamp(self) -> str:
+        """Changes whenever a result could."""
+        return digest(self._hashes, self._own_file("checks.py"), self._setup, __version__)
+
+    def mark(self, attempt: Attempt, file: ModelFile | Refusal | None) -> Attempt:
+        """The attempt with its result. Any failure of ours is an `error`, never a zero.
+
+        `file` is a refusal where it could not be unpacked, and None where it is not at hand.
+        """
+        alerts: tuple[str, ...] = ()
+        try:
+            if isinstance(file, Refusal):
+                store = Store(self.database, self.assignment.id, attempt.model)
+                store.save_opened(StoredModel.refused(self._setup, file), b"")
+                raise file
+            result, alerts = self._assess(attempt, file)
+        except Refusal as refusal:
+            result = refused(refusal, self.assignment)
+        except sqlite3.Error:
+            raise
+        except Exception as error:
+            cause = str(error) if isinstance(error, WorkerError) else f"Grader fault: {error!r}"
+            result, alerts = not_graded(self.assignment), (cause,)
+        result = replace(result, hashes={"model": attempt.model, **self._hashes})
+        return replace(attempt, result=result, graded_by=self.stamp, alerts=alerts)
+
+    def open(self, model: str, file: ModelFile | None, engine: Engine | None = None) -> CachedModel:
+        worker = None
+        if file and self.pool:
+            worker = self.pool, job_for(file, self.exam, engine)
+        store = Store(self.database, self.assignment.id, model, engine or "")
+        return CachedModel(store, self._setup, worker)
+
+    def _assess(self, attempt: Attempt, file: ModelFile | None) -> tuple[Result, tuple[str, ...]]:
+        with (
+            self.open(attempt.model, file) as model,
+            self.open(attempt.model, file, "keras") as referee,
+        ):
+            try:
+                result = assess(
+                    model,
+                    self.exam,
+                    attempt.practice,
+                    referee=referee,
+                    may_probe=model.answers_freely,
+                )
+            except Refusal as refusal:
+                if refusal.code not in ("input-shape", "output-shape"):
+                    raise
+                raise self._shapes.with_hint(refusal, model.summary) from None
+            return result, self._integrity_alerts(Sitting(model, self.exam, result.convention))
+
+    def _integrity_alerts(self, sitting: Sitting) -> tuple[str, ...]:
+        if not self.assignment.integrity.trained_on_held_out:
+            return ()
+        try:
+            evidence = trained_on_held_out(
+                lambda split, count: ((a := sitting.answers(split, count)).given, a.truth)
+            )
+        except (Refusal, WorkerError):  # Evidence for a person must never change a grade.
+            return ("The check for training on the test set could not be run.",)
+        return (evidence,) if evidence else ()
+
+    @cached_property
+    def _shapes(self) -> Shapes:
+        return Shapes(self.course)
+
+    @cached_property
+    def _hashes(self) -> dict[str, str]:
+        spec = digest(self.assignment.model_dump_json(exclude={"folder", "deadline"}))
+        return {"spec": spec, "data": self.exam.dataset.digest}
+
+    @cached_property
+    def _setup(self) -> str:
+        shape, limits = self.exam.dataset.input_shape, self.assignment.limits
+        return digest(engine_version(), limits, shape, self._own_file("layers.py"))
+
+    def _own_file(self, name: str) -> str | None:
+        path = self.assignment.folder / name
+        return file_digest(path) if path.exists() else None
+
+
+def job_for(file: ModelFile, exam: Exam, engine: Engine | None = None) -> Job:
+    layers = exam.assignment.folder / "layers.py"
+    custom: Path | None = layers if layers.exists() else None
+    return Job(file, exam.assignment.limits, exam.dataset.input_shape, custom, engine)
+
+
+def not_graded(assignment: Assignment) -> Result:
+    message = Message(
+        "The grader could not finish with your file. This is not your fault and costs you "
+        "nothing: it will be tried again."
+    )
+    return Result("error", None, assignment.max_score, findings=(Finding("error", message),))
+
+
+def _functions(assignment: Assignment) -> dict[str, CheckFunction]:
+    names = [check.function for check in assignment.checks if isinstance(check, FunctionCheck)]
+    if not names:
+        return {}
+    path = assignment.folder / "checks.py"
+    try:
+        defined = {
+            key: value for key, value in runpy.run_path(str(path)).items() if callable(value)
+        }
+    except Exception as error:
+        raise UsageError(f"{path} could not be loaded: {error!r}") from error
+    for name in names:
+        if name not in defined:
+            raise UsageError(f"{path} has no function `{name}`. {did_you_mean(name, defined)}")
+    return {name: defined[name] for name in names}

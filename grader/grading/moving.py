@@ -1,0 +1,86 @@
+"""A whole course in one zip file, and back."""
+
+import shutil
+import zipfile
+import zlib
+from datetime import datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from grader.course import CONTENT, Course
+from grader.errors import UsageError
+from grader.gradebook.book import assignments_in
+from grader.grading.records import gradebook, gradebook_path
+
+_SET_ASIDE = "replaced"
+
+
+def backup(course: Course, path: Path | None = None) -> Path:
+    """Everything that grading depends on, the secret included. Only its owner can read the file."""
+    name = f"{course.root.name}-{datetime.now():%Y%m%d-%H%M%S}.backup.zip"
+    path = path / name if path and path.is_dir() else path or course.root / name
+    course.secret()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    book = gradebook_path(course)
+    with gradebook(course) as database, TemporaryDirectory(dir=path.parent) as scratch:
+        draft, copy = Path(scratch, "draft.zip"), Path(scratch, book.name)
+        database.copy_to(copy)
+        draft.touch(0o600)
+        with zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+            archive.write(copy, book.relative_to(course.root))
+            for file in _files(course):
+                if not file.name.startswith(book.name) and Path(scratch) not in file.parents:
+                    archive.write(file, file.relative_to(course.root))
+        return draft.replace(path)
+
+
+def restore(path: Path, root: Path, *, replace: bool = False) -> Course:
+    """Unpack a backup into `root`. Whatever it displaces is kept under `.grader/replaced/`."""
+    root.mkdir(parents=True, exist_ok=True)
+    course = Course(root.resolve())
+    private = course.private
+    with TemporaryDirectory(dir=private) as scratch:
+        _unpack(path, incoming := Course(Path(scratch)))
+        with gradebook(course) as database:
+            if assignments_in(database) and not replace:
+                raise UsageError(
+                    f"{course.root} has grades of its own. Restore into an empty folder, or pass "
+                    f"`--replace` to set them aside."
+                )
+        aside = private / _SET_ASIDE / f"{datetime.now():%Y%m%d-%H%M%S-%f}"
+        for entry in set(private.iterdir()) - {incoming.root, aside.parent, private / ".gitignore"}:
+            _move(entry, aside / entry.relative_to(course.root))
+        for file in _files(incoming):
+            relative = file.relative_to(incoming.root)
+            target = course.root / relative
+            if target.is_file() and target.read_bytes() != file.read_bytes():
+                _move(target, aside / relative)
+            _move(file, target)
+    return course
+
+
+def _unpack(path: Path, course: Course) -> None:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if ".grader/secret" not in archive.namelist():
+                raise UsageError(f"{path} is not a file that `grader backup` wrote.")
+            archive.extractall(course.root)
+    except (zipfile.BadZipFile, zlib.error) as error:
+        raise UsageError(f"{path} is not a whole backup: {error}.") from None
+
+
+def _files(course: Course) -> list[Path]:
+    found = [course.releases_file]
+    for folder in (".grader", *CONTENT):
+        found += (course.root / folder).rglob("*")
+    aside = course.root / ".grader" / _SET_ASIDE
+    return sorted(
+        file
+        for file in found
+        if file.is_file() and "__pycache__" not in file.parts and aside not in file.parents
+    )
+
+
+def _move(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    shutil.move(source, target)

@@ -1,0 +1,74 @@
+"""Deciding which assignment each submission is for."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from grader.errors import UsageError
+from grader.people import Submission
+
+
+@dataclass(frozen=True)
+class Placement:
+    placed: dict[str, list[Submission]] = field(default_factory=dict)
+    unassigned: list[str] = field(default_factory=list)
+
+
+def place_in(
+    assignment: str, submissions: list[Submission], displaces: Callable[[Submission], bool]
+) -> Placement:
+    """All in one assignment. A file named for another counts only where there is nothing else.
+
+    `displaces` says whether a submission would take the place of one in the gradebook.
+    """
+    served = {s.student.id for s in submissions if s.file and s.assignment in (None, assignment)}
+    placement = Placement({assignment: []})
+    for submission in submissions:
+        student = submission.student.id
+        if submission.assignment not in (None, assignment) and (
+            student in served or displaces(submission)
+        ):
+            placement.unassigned.append(
+                f"{_name(submission)}: named for `{submission.assignment}`, "
+                f"so not graded as `{assignment}`."
+            )
+        else:
+            placement.placed[assignment].append(submission)
+            served.update([student] if submission.file else [])
+    return placement
+
+
+def place(submissions: list[Submission], fitting: list[list[str]]) -> Placement:
+    """By name, else by the one assignment that the shapes fit, else with most of the class.
+
+    `fitting` lists, for each submission, the assignments that it may be for; none for a file that
+    cannot be opened, and none for an empty folder.
+    """
+    sure = Counter(options[0] for options in fitting if len(options) == 1)
+    main = next((name for name, count in sure.items() if 2 * count > sure.total()), None)
+    if not sure:
+        options = sorted({name for options in fitting for name in options})
+        hint = f"They fit {' and '.join(options)}. " if options else ""
+        raise UsageError(
+            f"Neither the files' names nor their shapes tell which assignment they are for. "
+            f"{hint}Name it with `-a ID`."
+        )
+    served = {s.student.id for s, fit in zip(submissions, fitting, strict=True) if fit == [main]}
+    placement = Placement({name: [] for name in sorted(sure)})
+    for submission, options in zip(submissions, fitting, strict=True):
+        if len(options) == 1:
+            placement.placed[options[0]].append(submission)
+        elif main and (main in options or (not options and submission.student.id not in served)):
+            placement.placed[main].append(submission)
+        elif submission.file is None:
+            for submissions_there in placement.placed.values():
+                submissions_there.append(submission)
+        else:
+            placement.unassigned.append(
+                f"{_name(submission)}: no telling which assignment it is for. Check it with `-a ID`."
+            )
+    return placement
+
+
+def _name(submission: Submission) -> str:
+    return f"{submission.file_name} of {submission.student.id}"

@@ -1,0 +1,86 @@
+"""Looking at one model, and running it on inputs of your own."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from grader.course import Course
+from grader.data import load_dataset, read_input
+from grader.errors import UsageError
+from grader.grading.marker import job_for
+from grader.inference.workers import Job, Workers
+from grader.intake import model_file
+from grader.limits import Limits
+from grader.model import Inputs, Shape, Summary
+from grader.scoring import Exam
+from grader.scoring.forms import require_fit, same_layout
+from grader.scoring.sitting import Sitting, on_expected_scale
+from grader.spec.data import Convention
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    outputs: NDArray[np.float32]
+    """The model's own, untouched; a row for each example."""
+    values: NDArray[np.float64] | None = None
+    """With an assignment: class probabilities, or a regression's answers in the data's units."""
+    classes: tuple[str, ...] = ()
+    """With a classification assignment: the predicted class of each example."""
+    convention: Convention | None = None
+    """The scale that the model expects and was fed, where it is not the assignment's."""
+
+
+def inspect(model: Path | str) -> Summary:
+    """The model's outline. Raises `Refusal` with the reason where it cannot be graded."""
+    with Workers(1) as pool, pool.open(_plain_job(Path(model))) as session:
+        return session.summary
+
+
+def predict(
+    model: Path | str,
+    examples: Path | str,
+    course: Course | None = None,
+    assignment: str | None = None,
+) -> Prediction:
+    """Run a model on a picture, a table or an array: as `assignment` prepares it, or as it is."""
+    job = _plain_job(Path(model))
+    with Workers(1) as pool:
+        if assignment is None:
+            x = np.asarray(read_input(Path(examples), None), np.float32)
+            with pool.open(job) as session:
+                return Prediction(
+                    session.predict(Inputs.of(_batch(x, session.summary.input_shape)))
+                )
+        course = course or Course.find()
+        spec = course.assignment(assignment)
+        exam = Exam(spec, dataset := load_dataset(course, spec))
+        x = read_input(Path(examples), dataset)
+        with pool.open(job_for(job.file, exam)) as session:
+            require_fit(session.summary, spec, dataset.input_shape, exam.targets)
+            sitting = on_expected_scale(Sitting(session, exam))
+            outputs = session.predict(Inputs.of(dataset.inputs(x, sitting.convention)))
+            values = sitting.interpret(outputs.reshape(len(outputs), -1).astype(np.float64))
+    if not spec.classes:
+        return Prediction(outputs, dataset.unscaled_targets(values), (), sitting.convention)
+    names = tuple(spec.classes[number] for number in values.argmax(1))
+    return Prediction(outputs, values, names, sitting.convention)
+
+
+def _plain_job(path: Path) -> Job:
+    if not path.exists():
+        raise UsageError(f"{path} does not exist.")
+    return Job(model_file(path), Limits(), None)
+
+
+def _batch(x: NDArray[np.float32], shape: Shape) -> NDArray[np.float32]:
+    """`x` holds several examples or just one."""
+    if x.ndim and len(x) and same_layout(x.shape[1:], shape):
+        return x.reshape(-1, *shape)
+    if same_layout(x.shape, shape):
+        return x.reshape(1, *shape)
+    raise UsageError(
+        f"The model takes examples of shape {shape}, but the input has shape {x.shape}. "
+        f"With `-a ID`, an assignment's preprocessing is applied first."
+    )

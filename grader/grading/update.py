@@ -1,0 +1,136 @@
+"""Bringing one assignment's grades and reports up to date."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from grader.errors import Refusal, UsageError, WorkerError
+from grader.gradebook import Attempt, Book, Store
+from grader.gradebook.book import assignments_in
+from grader.grading.attempts import counting
+from grader.grading.classlist import ClassList
+from grader.grading.digest import digest, model_digest
+from grader.grading.marker import Marker
+from grader.grading.progress import Progress
+from grader.grading.threads import in_threads
+from grader.integrity.copies import Pair, find_copies
+from grader.model import ModelFile
+from grader.people import Standing
+from grader.report import Reports, write_course_table
+from grader.spec import Assignment
+
+
+@dataclass(frozen=True)
+class Change:
+    student: str
+    before: float | None
+    after: float | None
+
+
+@dataclass(frozen=True)
+class Graded:
+    """One assignment, after a run."""
+
+    assignment: Assignment
+    standings: list[Standing]
+    changes: list[Change]
+    """Scores of students who had one before this run, and now have another."""
+    notes: list[str]
+    """Files that could not be assigned, and whatever else the instructor should see."""
+    folder: Path
+    """Where the reports are."""
+
+
+def regrade(
+    marker: Marker,
+    attempts: dict[str, list[Attempt]],
+    files: Mapping[str, ModelFile | Refusal],
+    progress: Progress,
+) -> None:
+    """Give a current result to each attempt that counts or has its file in `files`, by hash.
+
+    Each result is recorded as it arrives, and `attempts` is kept in step.
+    """
+    assignment = marker.assignment
+    book = Book(marker.database, assignment.id)
+
+    def due(attempt: Attempt, counts: Attempt) -> bool:
+        current = attempt.result and attempt.graded_by == marker.stamp
+        if attempt.model in files:
+            return not current or (attempt.result is not None and attempt.result.status == "error")
+        return attempt is counts and not current
+
+    todo = [
+        attempt
+        for theirs in attempts.values()
+        for counts in [counting(theirs, assignment.deadline)]
+        for attempt in theirs
+        if due(attempt, counts)
+    ]
+    jobs = marker.pool.jobs if marker.pool else 1
+    marked = in_threads(lambda a: marker.mark(a, files.get(a.model)), todo, jobs, ordered=False)
+    for done, attempt in enumerate(marked, 1):
+        book.save_attempt(attempt)
+        theirs = attempts[attempt.student]
+        theirs[[a.number for a in theirs].index(attempt.number)] = attempt
+        progress.advance(assignment.id, done, len(todo))
+
+
+def publish(
+    marker: Marker,
+    attempts: dict[str, list[Attempt]],
+    before: Sequence[Standing],
+    out: Path,
+    notes: Sequence[str] = (),
+) -> Graded:
+    """Write every report of the assignment under `out`."""
+    assignment, folder = marker.assignment, out / marker.assignment.id
+    class_list = ClassList.read(Book(marker.database, assignment.id), assignment, attempts)
+    standings, notes = class_list.standings, [*notes, *class_list.problems]
+    reports = Reports(folder, assignment, marker.exam.dataset)
+    for standing in standings:
+        reports.write_student(standing)
+    salt = digest("leaderboard", marker.course.secret()).encode()
+    reports.write_class(standings, notes, _copies(marker, standings), salt)
+    was = {s.student.id: s.score for s in before if s.score is not None and s.attempts}
+    changes = [
+        Change(s.student.id, was[s.student.id], s.score)
+        for s in standings
+        if was.get(s.student.id, s.score) != s.score
+    ]
+    return Graded(assignment, standings, changes, notes, folder)
+
+
+def publish_course_table(marker: Marker, fresh: Sequence[Graded], out: Path) -> list[str]:
+    """Returns a line for each assignment that had to be left out."""
+    table = {graded.assignment.id: (graded.assignment, graded.standings) for graded in fresh}
+    left_out = []
+    for name in assignments_in(marker.database):
+        if name in table:
+            continue
+        try:
+            assignment, book = marker.course.assignment(name), Book(marker.database, name)
+            table[name] = assignment, ClassList.read(book, assignment, book.attempts()).standings
+        except UsageError as error:
+            left_out.append(f"The course table leaves out `{name}`: {error}")
+    write_course_table(out, dict(table[name] for name in sorted(table)))
+    return left_out
+
+
+def _copies(marker: Marker, standings: list[Standing]) -> list[Pair]:
+    assignment = marker.assignment
+    if not assignment.integrity.copies:
+        return []
+
+    def fingerprint(model: str) -> bytes:
+        return Store(marker.database, assignment.id, model).fingerprint()
+
+    reference, path = None, marker.course.private / "reference" / f"{assignment.id}.keras"
+    if path.exists():
+        model = model_digest(ModelFile(path))
+        with suppress(Refusal, WorkerError), marker.open(model, ModelFile(path)) as opened:
+            _ = opened.summary
+        reference = fingerprint(model) or None
+    prints = {s.student.id: fingerprint(s.result.hashes["model"]) for s in standings if s.attempts}
+    return find_copies({student: data for student, data in prints.items() if data}, reference)
