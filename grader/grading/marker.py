@@ -40,7 +40,8 @@ class Marker:
         cls, course: Course, assignment: Assignment, database: Database, pool: Pool | None
     ) -> "Marker":
         dataset = load_dataset(course, assignment)
-        if dataset.practice is None and any(
+        unlabelled = dataset.practice is None or dataset.practice.y.min() < 0
+        if unlabelled and any(
             isinstance(check, PracticeCheck) and (check.points or check.required)
             for check in assignment.checks
         ):

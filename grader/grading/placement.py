@@ -65,7 +65,7 @@ def place(submissions: list[Submission], fitting: list[list[str]]) -> Placement:
                 submissions_there.append(submission)
         else:
             placement.unassigned.append(
-                f"{_name(submission)}: no telling which assignment it is for. Check it with `-a ID`."
+                f"{_name(submission)}: its assignment is unclear. Check it with `-a ID`."
             )
     return placement
 

@@ -121,7 +121,9 @@ def _function(check: FunctionCheck, sitting: Sitting) -> CheckResult:
 
 def _practice(check: PracticeCheck, sitting: Sitting, text: str | None) -> CheckResult:
     examples, classes = sitting.exam.dataset.practice, sitting.exam.assignment.classes
-    if text is None or examples is None:
+    if examples is None or examples.y.min() < 0:
+        return _result(check, Message("not scored: these examples have no labels"), False)
+    if text is None:
         return _result(check, Message("no predictions.txt was handed in"), False)
     predicted = read_predictions(text, classes, len(examples))
     if len(predicted) != len(examples):

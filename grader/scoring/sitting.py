@@ -98,10 +98,11 @@ def on_expected_scale(as_specified: Sitting) -> Sitting:
 
 
 def best_of(sittings: list[Sitting]) -> Sitting:
-    """By loss among those close to the best: two scales often tie on accuracy alone."""
+    """Two scales often tie on accuracy, so the loss decides; if that ties too, the earlier one."""
     top = max(sitting.public.skill for sitting in sittings)
     close = [sitting for sitting in sittings if sitting.public.skill >= top - 0.02]
-    return min(close, key=lambda sitting: sitting.public.measure("loss"))
+    least = min(sitting.public.measure("loss") for sitting in close)
+    return next(sitting for sitting in close if sitting.public.measure("loss") <= 1.05 * least)
 
 
 class Unavailable(Exception):

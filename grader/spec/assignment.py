@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, mo
 from grader.i18n import Language
 from grader.limits import Limits
 from grader.spec.base import Table
-from grader.spec.checks import SHARES, Check, GapCheck, Metric, MetricCheck
+from grader.spec.checks import SHARES, Check, GapCheck, Metric, MetricCheck, PracticeCheck
 from grader.spec.data import Data, Preprocessing
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -84,6 +84,8 @@ class Assignment(Table):
         if classifies != (self.loss == "cross_entropy"):
             raise ValueError(f"`loss` cannot be {self.loss} for a {self.task}")
         for number, check in enumerate(self.checks, 1):
+            if isinstance(check, PracticeCheck) and not classifies:
+                raise ValueError(f"check {number}: `practice_accuracy` needs a classification")
             if isinstance(check, MetricCheck | GapCheck):
                 metric = check.metric if isinstance(check, MetricCheck) else check.gap
                 if metric != "loss" and classifies != (metric in {*SHARES, "cross_entropy"}):
