@@ -4,19 +4,19 @@ import io
 import pickle
 import re
 import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from grader.data.members import Members
 from grader.data.pool import Pool, Task, as_inputs, as_labels
 from grader.errors import UsageError
 from grader.spec.data import Data
 from grader.tables.columns import read_table
-
-if TYPE_CHECKING:
-    from grader.data.sources import Members
 
 LABELLED_PICTURES = "training_images.npz"
 BATCH_NAMES = "batches.meta"
@@ -29,7 +29,7 @@ _PARTS = ("", "train", "training", "val", "valid", "validation", "test")
 _CLASS_NAMES = ("labelnames", "classnames", "targetnames", "classes")
 
 
-def read_arrays(path: Path, members: "Members", data: Data, task: Task) -> Pool:
+def read_arrays(path: Path, members: Members, data: Data, task: Task) -> Pool:
     """Pairs such as `x` and `y`, `images` and `labels`, or `x_train` and `y_train`."""
     named = {re.sub(r"[\W_]", "", member.stem.lower()): read for member, read in members.items()}
 
@@ -53,10 +53,11 @@ def read_arrays(path: Path, members: "Members", data: Data, task: Task) -> Pool:
         )
     unused = [part for part, (x, y) in pairs.items() if (x is None) != (y is None)]
     notes = tuple(f"The `{part}` arrays were left out: they are not a pair." for part in unused)
-    return _joined(path, labelled, notes=notes)
+    order = () if names is None else as_labels(names, "classification", path).tolist()
+    return replace(_joined(path, labelled, order), notes=notes)
 
 
-def read_labelled_pictures(path: Path, members: "Members", data: Data, task: Task) -> Pool:
+def read_labelled_pictures(path: Path, members: Members, data: Data, task: Task) -> Pool:
     """`<part>_images.npz` beside `<part>_*labels.csv`, whose first column names the picture."""
     files = {member.name: read for member, read in members.items()}
 
@@ -76,12 +77,14 @@ def read_labelled_pictures(path: Path, members: "Members", data: Data, task: Tas
         columns = table.columns[1:]
         values = [table.numbers(column) for column in columns]
         one_hot = np.array([[column.get(row, np.nan) for column in values] for row in table.rows])
-        labels = as_labels(one_hot, task, path / tables[0], [column.name for column in columns])
+        names = [column.name for column in columns]
+        labels = as_labels(one_hot, task, path / tables[0], names)
         labelled.append((pictures(part), labels, False))
-    return _joined(path, labelled, pictures("test") if "test_images.npz" in files else None)
+    unlabelled = pictures("test") if "test_images.npz" in files else None
+    return replace(_joined(path, labelled, names), unlabelled=unlabelled)
 
 
-def read_batches(path: Path, members: "Members", data: Data, task: Task) -> Pool:
+def read_batches(path: Path, members: Members, data: Data, task: Task) -> Pool:
     """The layout of the CIFAR sets: pickles of square pictures, one colour plane after another."""
     try:
         batches = {
@@ -99,7 +102,7 @@ def read_batches(path: Path, members: "Members", data: Data, task: Task) -> Pool
             labelled.append((x, y, name == "test_batch"))
     except (pickle.PickleError, ValueError, LookupError, TypeError, AttributeError) as error:
         raise UsageError(f"{path} does not hold batches of pictures: {error}") from None
-    return _joined(path, labelled)
+    return _joined(path, labelled, names)
 
 
 def load_array(content: bytes, where: Path) -> NDArray[Any]:
@@ -119,8 +122,7 @@ def load_array(content: bytes, where: Path) -> NDArray[Any]:
 def _joined(
     path: Path,
     parts: list[tuple[NDArray[Any], NDArray[Any], bool]],
-    unlabelled: NDArray[Any] | None = None,
-    notes: tuple[str, ...] = (),
+    classes: Sequence[str],
 ) -> Pool:
     for x, y, _ in parts:
         if len(x) != len(y):
@@ -129,7 +131,7 @@ def _joined(
         raise UsageError(f"{path}: its parts must all hold examples of one shape and kind.")
     inputs, labels, _ = zip(*parts, strict=True)
     test = np.concatenate([np.full(len(x), is_test) for x, _, is_test in parts])
-    return Pool(np.concatenate(inputs), np.concatenate(labels), test, unlabelled, notes=notes)
+    return Pool(np.concatenate(inputs), np.concatenate(labels), test, class_order=tuple(classes))
 
 
 class _PickledBytes:

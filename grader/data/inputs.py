@@ -6,8 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from grader.data.arrays import load_array
+from grader.data.pictures import is_picture, read_picture
+from grader.data.pool import as_inputs
+from grader.data.tabular import guess_labels, matrix
 from grader.dataset import Dataset
 from grader.errors import UsageError
+from grader.tables.columns import read_table
 
 
 def read_input(path: Path, dataset: Dataset | None) -> NDArray[Any]:
@@ -15,8 +20,6 @@ def read_input(path: Path, dataset: Dataset | None) -> NDArray[Any]:
 
     With a dataset they take the shape of its examples. Without, an array is returned as it is.
     """
-    from grader.data.arrays import load_array
-    from grader.data.pictures import is_picture, read_picture
 
     if not path.is_file():
         raise UsageError(f"{path} is not a file.")
@@ -32,22 +35,23 @@ def read_input(path: Path, dataset: Dataset | None) -> NDArray[Any]:
             raise UsageError(f"{path} must hold an array of numbers.")
     else:
         x = _table_inputs(path, int(np.prod(shape)) if shape else None)
-    if shape is None:
+    if dataset is None:
         return x
-    from grader.data.pool import as_inputs
-
-    return as_inputs(x[None] if x.size == np.prod(shape) and len(x) > 1 else x, shape, path)
+    x = as_inputs(x[None] if x.size == dataset.train.x[0].size and len(x) > 1 else x, shape, path)
+    if dataset.pictures and x.dtype != np.uint8:
+        raise UsageError(f"{path} must hold pixels from 0 to 255: the assignment scales them.")
+    return x
 
 
 def _table_inputs(path: Path, width: int | None) -> NDArray[Any]:
-    """Labels after the inputs are left out, so that the assignment's own table can be given."""
-    from grader.data.tabular import matrix, one_hot_columns
-    from grader.tables.columns import read_table
+    """Labels beside the inputs are left out, so that the assignment's own table can be given."""
 
     table = read_table(path)
     columns = table.columns
-    if width and len(columns) - width in (1, len(one_hot_columns(table, columns))):
-        columns = columns[:width]
+    if width and len(columns) > width:
+        labels = guess_labels(table, columns)
+        inputs = tuple(column for column in columns if column not in labels)
+        columns = inputs if len(inputs) == width else columns
     for column in columns:
         if gaps := [row for row in table.rows if row not in column.cells]:
             raise UsageError(f"{path}, row {gaps[0]}: {column.name} is empty.")

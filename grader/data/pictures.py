@@ -5,18 +5,15 @@ import re
 import unicodedata
 import warnings
 from pathlib import Path, PurePath, PurePosixPath
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
+from grader.data.members import Members
 from grader.data.pool import Pool, Task
 from grader.errors import UsageError
 from grader.model import Shape
 from grader.spec.data import Data
-
-if TYPE_CHECKING:
-    from grader.data.sources import Members
 
 DEFAULT_SHAPE = (64, 64, 3)
 
@@ -57,7 +54,7 @@ def read_picture(content: bytes, shape: Shape | None) -> NDArray[np.uint8] | Non
     return np.asarray(image.resize((shape[1], shape[0]), Image.Resampling.BILINEAR)).reshape(shape)
 
 
-def read_class_folders(path: Path, members: "Members", data: Data, task: Task) -> Pool:
+def read_class_folders(path: Path, members: Members, data: Data, task: Task) -> Pool:
     """The class folders may lie inside enclosing ones, and inside `train` and `test`."""
     if task != "classification":
         raise UsageError(f"{path} holds folders of pictures, which give classes, not numbers.")

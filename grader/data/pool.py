@@ -24,6 +24,8 @@ class Pool:
     """For a table, the name of each input and then of each target."""
     notes: tuple[str, ...] = ()
     """What was skipped or converted on the way."""
+    class_order: tuple[str, ...] = ()
+    """Where the source lists its classes."""
 
 
 def as_inputs(x: NDArray[Any], shape: Shape | None, where: object) -> NDArray[Any]:
@@ -40,8 +42,8 @@ def as_inputs(x: NDArray[Any], shape: Shape | None, where: object) -> NDArray[An
         flat = x.ndim == 2 and x.shape[1] == np.prod(shape) and len(_without_ones(shape)) < 3
         if not flat and _without_ones(x.shape[1:]) != _without_ones(shape):
             raise UsageError(
-                f"{where}: each example has the shape {list(x.shape[1:])}, where the assignment's "
-                f"`data.shape` is {list(shape)}."
+                f"{where}: each example has the shape {list(x.shape[1:])}, where the assignment "
+                f"takes {list(shape)} (`data.shape`)."
             )
         x = x.reshape(len(x), *shape)
     pixels = _as_pixels(x) if x.ndim == 3 or x.shape[3:] in ((1,), (3,)) else None

@@ -16,13 +16,14 @@ from grader.tables.values import is_number
 
 MAX_CATEGORIES = 30
 
+LABEL_NAMES = ("label", "class", "target", "classe", "kelas", "species")
+
 
 def table_pool(table: DataTable, data: Data, task: Task) -> Pool:
     """Rows with an empty cell are skipped and counted."""
     ignored = [find_column(table, key) for key in data.ignore]
     usable = [column for column in table.columns if column not in ignored]
-    labels = [find_column(table, key) for key in data.label]
-    labels = labels or (task == "classification" and one_hot_columns(table, usable)) or usable[-1:]
+    labels = [find_column(table, key) for key in data.label] or guess_labels(table, usable)
     features = [column for column in usable if column not in labels]
     if not features:
         raise UsageError(f"{table.path} needs a column of inputs beside the column of labels.")
@@ -42,14 +43,20 @@ def table_pool(table: DataTable, data: Data, task: Task) -> Pool:
     notes += [f"`{c.name}` counts days from 1." for c in features if c.kind == "date"]
     notes += [f"`{c.name}` became a 0/1 column a value." for c in features if c.kind == "text"]
 
+    if data.shape and len(data.shape) == 1 and data.shape[0] != len(inputs):
+        first = ", ".join(name for name, _ in inputs[:8])
+        raise UsageError(
+            f"{table.path} gives {len(inputs)} inputs ({first}), where the assignment takes "
+            f"{data.shape[0]}. Change `data.ignore` or `data.shape`."
+        )
     x = as_inputs(np.column_stack([values for _, values in inputs]), data.shape, table.path)
+    names = tuple(column.name for column in labels) if table.headed and len(labels) > 1 else ()
     if task == "classification" and len(labels) == 1 and labels[0].kind == "text":
         y = np.array([labels[0].cells[row] for row in rows])
     else:
-        names = [c.name for c in labels] if table.headed and len(labels) > 1 else None
-        y = as_labels(matrix(table, labels, rows), task, table.path, names)
+        y = as_labels(matrix(table, labels, rows), task, table.path, names or None)
     columns = (*(name for name, _ in inputs), *(column.name for column in labels))
-    return Pool(x, y, np.zeros(len(x), bool), columns=columns, notes=tuple(notes))
+    return Pool(x, y, np.zeros(len(x), bool), None, columns, tuple(notes), names)
 
 
 def find_column(table: DataTable, key: str | int) -> Column:
@@ -61,7 +68,13 @@ def find_column(table: DataTable, key: str | int) -> Column:
     raise UsageError(f"{table.path} has no column {key!r}, which `[data]` names. {hint}")
 
 
-def one_hot_columns(table: DataTable, columns: Sequence[Column]) -> list[Column]:
+def guess_labels(table: DataTable, columns: Sequence[Column]) -> list[Column]:
+    """The column with a name such as `label`, else closing one-hot columns, else the last."""
+    named = [column for column in columns if spelling(column.name) in LABEL_NAMES]
+    return named[-1:] or _one_hot_columns(table, columns) or list(columns[-1:])
+
+
+def _one_hot_columns(table: DataTable, columns: Sequence[Column]) -> list[Column]:
     """The last columns, if together they hold exactly one 1 in each row."""
     for count in range(2, len(columns)):
         block = list(columns[-count:])

@@ -4,7 +4,7 @@ import math
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Literal
 
@@ -91,9 +91,11 @@ def read_table(path: Path) -> DataTable:
     if header and any(header[width:]):
         width = max(i for i, name in enumerate(header, 1) if name)
     _check_widths(path, body, width, bool(header))
-    columns = []
+    columns: list[Column] = []
     for i in range(width):
         cells = {n: r[i] for n, r in body.items() if i < len(r) and r[i].lower() not in MISSING}
+        if cells and _kind_of(cells) == "text":  # Among words, a dash is a value: `+` or `-`.
+            cells = {n: r[i] for n, r in body.items() if n in cells or r[i : i + 1] == ["-"]}
         name = header[i] if i < len(header) else ""
         if cells:
             columns.append(Column(name or f"column {len(columns) + 1}", cells, _kind_of(cells)))
@@ -124,9 +126,11 @@ def _header_and_body(rows: Rows) -> tuple[list[str], Rows]:
     filled = {n: sum(map(bool, row)) for n, row in rows.items()}
     usual = Counter(filled.values()).most_common(1)[0][0] if rows else 0
     lines = [n for n, row in rows.items() if filled[n] >= min(usual, 2)]
+    if not lines:
+        return [], {}
     kinds = [
-        _kind_of({n: rows[n][i] for n in lines[-_SAMPLE:] if i < len(rows[n])})
-        for i in range(min((len(rows[n]) for n in lines[len(lines) // 2 :][:1]), default=0))
+        _kind_of({n: "".join(rows[n][i : i + 1]) for n in reversed(lines[-_SAMPLE:])})
+        for i in range(len(rows[lines[len(lines) // 2]]))
     ]
     valued = [i for i, kind in enumerate(kinds) if kind != "text"]
 
@@ -135,26 +139,29 @@ def _header_and_body(rows: Rows) -> tuple[list[str], Rows]:
         if row[0].startswith("#") or (row[0].lower().rstrip(":") in _TOTALS and n != lines[0]):
             return False
         cells = [row[i] for i in valued if i < len(row) and row[i].lower() not in MISSING]
-        return 2 * sum(_kind(cell) != "text" for cell in cells) > len(cells) or (
-            2 * sum(_kind(cell) != "text" for cell in cells) == len(cells) > 0 and n != lines[0]
-        )
+        balance = sum(-1 if _kind(cell) == "text" else 1 for cell in cells)
+        return balance > 0 or (balance == 0 and bool(cells) and n != lines[0])
 
     if not valued:  # Nothing but words: only a header can come first.
-        return (rows[lines[0]], {n: rows[n] for n in lines[1:]}) if lines else ([], {})
+        return rows[lines[0]], {n: rows[n] for n in lines[1:]}
     first = next((n for n in lines if is_data(n)), 0)
     last = next((n for n in reversed(lines) if is_data(n)), 0)
     above = [rows[n] for n in lines if n < first and 2 * filled[n] > usual]
     header = max(above, key=lambda row: (len(row) == len(kinds), sum(map(bool, row))), default=[])
-    if first and not header and _counts_columns(rows[first]):
+    if first and not header and _numbered_header(*(rows[n] for n in lines if n >= first)):
         header, first = rows[first], first + 1
     body = {n: r for n, r in rows.items() if first <= n <= last and r != header}
     return header, {n: r for n, r in body.items() if not r[0].startswith("#")}
 
 
-def _counts_columns(row: list[str]) -> bool:
-    """Whether this is the header that pandas writes for columns without names."""
-    names = row if row[0] else row[1:]
-    return len(names) > 2 and names == [str(i) for i in range(len(names))]
+def _numbered_header(row: list[str], *below: list[str]) -> bool:
+    """Whether numbers name the columns: `0,1,2,3` from pandas, or `400,410,420,class`."""
+    values = [value for cell in row if (value := number(cell, ".")) is not None]
+    words = {cell for cell in row if cell and not is_number(cell)}
+    steps = {b - a for a, b in pairwise(values)}
+    if len(values) < 3 or len(steps) > 1 or min(steps) <= 0 or not below:
+        return False
+    return words.isdisjoint(chain.from_iterable(below)) if words else values[:2] == [0, 1]
 
 
 def _check_widths(path: Path, body: Rows, width: int, headed: bool) -> None:

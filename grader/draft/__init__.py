@@ -1,0 +1,5 @@
+"""Drafting a new assignment from an instructor's own data."""
+
+from grader.draft.folder import draft
+
+__all__ = ["draft"]

@@ -1,0 +1,69 @@
+"""Laying out a drafted assignment in the course."""
+
+import re
+import shutil
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from grader.course import Course
+from grader.data import load_dataset
+from grader.data.pool import Task
+from grader.draft import texts
+from grader.draft.bar import Bar, first_bar
+from grader.draft.survey import Survey, survey
+from grader.errors import UsageError
+from grader.files import write_atomically
+
+
+def draft(
+    course: Course, id: str, data: Path, label: str | None = None, task: Task | None = None
+) -> Path:
+    """Write a spec, a lesson and a baseline solution. Returns the assignment's folder.
+
+    A table's `label` column (a name, or a number from 1) and the `task` are guessed unless given.
+    """
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", id):
+        raise UsageError(f"An id has up to 64 letters, digits, `-` and `_`, which {id!r} has not.")
+    folder, solutions = (course.root / part / id for part in ("assignments", "reference_solutions"))
+    for path in (folder, solutions):
+        if any(other.name.lower() == id.lower() for other in path.parent.glob("*")):
+            raise UsageError(f"{path} exists already. Choose another id, or delete it.")
+    found = survey(data, label, task)
+    if found.task == "classification" and len(found.classes) < 2:
+        raise UsageError(f"{data}: every example has the label {found.classes[0]!r}.")
+    try:
+        source = _keep(data, found, folder)
+        write_atomically(folder / "assignment.toml", texts.spec(id, source, found, Bar()))
+        assignment = course.assignment(id)
+        bar = first_bar(assignment, load_dataset(course, assignment))
+        write_atomically(folder / "assignment.toml", texts.spec(id, source, found, bar))
+        write_atomically(folder / "lesson.md.j2", texts.LESSON)
+        write_atomically(solutions / "solution.py", texts.solution(found))
+        if bar.beats_guessing:
+            write_atomically(solutions / "wrong_attempts.py", texts.WRONG_ATTEMPTS)
+    except BaseException:
+        for path in (folder, solutions):
+            shutil.rmtree(path, ignore_errors=True)
+        raise
+    return folder
+
+
+def _keep(data: Path, found: Survey, folder: Path) -> str:
+    """Put the data in the assignment's folder: a table as it is, anything else as arrays."""
+    folder.mkdir(parents=True)
+    if found.label:
+        name = f"source{data.suffix.lower()}"
+        shutil.copyfile(data, folder / name)
+        return name
+    x, y, test = found.pool.x, found.pool.y, found.pool.test
+    parts = {"train": ~test, "test": test}
+    arrays: dict[str, Any] = {
+        f"{side}_{part}": array[rows]
+        for part, rows in parts.items()
+        for side, array in (("x", x), ("y", y))
+        if rows.any()
+    }
+    np.savez_compressed(folder / "source.npz", **arrays)
+    return "source.npz"

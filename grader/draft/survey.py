@@ -1,0 +1,138 @@
+"""Working out the task, the label and the classes from the data alone."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from grader.data.classes import spelling
+from grader.data.pool import Pool, Task, is_one_hot
+from grader.data.sources import is_table, read_source
+from grader.data.tabular import (
+    LABEL_NAMES,
+    MAX_CATEGORIES,
+    categories,
+    find_column,
+    guess_labels,
+    matrix,
+    table_pool,
+)
+from grader.errors import UsageError
+from grader.spec.data import Data
+from grader.tables.columns import Column, DataTable, read_table
+
+_SERIAL = re.compile(r"(?i:#|id|idx|index|no\.?|nr\.?|n[º°]|row|unnamed: 0|.*[ _-]id)|.*[a-z]I[dD]")
+_TARGET = re.compile(r"\b(y|output|price|cost|value|score|sales|yield|preço|prezzo|harga)\b")
+
+
+@dataclass(frozen=True)
+class Survey:
+    pool: Pool
+    task: Task
+    label: tuple[str | int, ...] = ()
+    """Empty unless the data is a table."""
+    ignore: tuple[str | int, ...] = ()
+
+    @property
+    def pictures(self) -> bool:
+        return self.pool.x.dtype == np.uint8
+
+    @property
+    def classes(self) -> list[str]:
+        """In the source's order, else the natural one; spelled as most of the examples are."""
+        if self.task == "regression":
+            return []
+        found, counts = np.unique(self.pool.y, return_counts=True)
+        names = {spelling(name): name for name in found[counts.argsort(kind="stable")].tolist()}
+        listed = [name for name in self.pool.class_order if name in found]
+        return listed or sorted(names.values(), key=_natural)
+
+
+def survey(path: Path, label: str | None = None, task: Task | None = None) -> Survey:
+    if is_table(path):
+        return _survey_table(read_table(path), label, task)
+    if label:
+        raise UsageError(f"{path} is not a table, so it has no column {label!r}.")
+    data = Data(source="draft")
+    if task is None:
+        with suppress(UsageError):  # Its labels are names; any other fault comes up again below.
+            pool = read_source(path, data, "regression")
+            if not pool.class_order and not _are_classes(pool.y):
+                return Survey(pool, "regression")
+    return Survey(read_source(path, data, task or "classification"), task or "classification")
+
+
+def _survey_table(table: DataTable, name: str | None, task: Task | None) -> Survey:
+    if name is None:
+        labels = _likely_labels(table)
+    else:
+        labels = [find_column(table, int(name) if name.isdecimal() else name)]
+    task = task or ("classification" if _holds_classes(table, labels) else "regression")
+    ignored = [c for c in table.columns if c not in labels and _is_useless(c, table)]
+    label, ignore = (tuple(_key(table, column) for column in cs) for cs in (labels, ignored))
+    data = Data(source="draft", label=label, ignore=ignore)
+    return Survey(table_pool(table, data, task), task, label, ignore)
+
+
+def _likely_labels(table: DataTable) -> list[Column]:
+    """As any table is read, except that names before nothing but measurements are the classes."""
+    columns = [c for c in table.columns if not _is_useless(c, table, as_label=True)]
+    if len(columns) < 2:
+        raise UsageError(
+            f"{table.path} needs a column of labels and one or more of inputs, each with "
+            f"differing numbers or a few categories."
+        )
+    labels = guess_labels(table, columns)
+    last = spelling(columns[-1].name).replace("_", " ")
+    unsure = labels == columns[-1:] and last not in LABEL_NAMES and not _TARGET.search(last)
+    names_first = len(columns) > 2 and [c for c in columns if c.kind == "text"] == columns[:1]
+    return columns[:1] if unsure and names_first and not _holds_classes(table, labels) else labels
+
+
+def _is_useless(column: Column, table: DataTable, as_label: bool = False) -> bool:
+    """Mostly empty, free text, or a serial number (which gives away the class of sorted rows)."""
+    distinct = len(set(column.cells.values()))
+    if 2 * len(column.cells) < len(table.rows) or (as_label and distinct == 1):
+        return True
+    if column.kind == "text":
+        return not categories(column) and not (as_label and 5 * distinct <= len(column.cells))
+    whole = all(cell.isdecimal() for cell in column.cells.values())
+    if len(table.columns) < 3 or distinct < len(column.cells) or not whole:
+        return False
+    counts_rows = list(column.cells.values()) in (
+        [str(number) for number in range(start, start + distinct)] for start in (0, 1)
+    )
+    return bool(_SERIAL.fullmatch(column.name)) or (counts_rows and column.name == "column 1")
+
+
+def _holds_classes(table: DataTable, labels: list[Column]) -> bool:
+    if labels[0].kind == "text":
+        return True
+    rows = [row for row in table.rows if all(row in column.cells for column in labels)]
+    return _are_classes(matrix(table, labels, rows))
+
+
+def _are_classes(y: NDArray[Any]) -> bool:
+    """One-hot rows, or whole numbers that repeat: a few of any kind, or many that count up."""
+    if y.shape[1] > 1:
+        return is_one_hot(y)
+    values = np.unique(y)
+    numbered = values[0] in (0, 1) and np.ptp(values) == len(values) - 1
+    few = len(values) <= (4 * MAX_CATEGORIES if numbered else 10)
+    return bool((values % 1 == 0).all() and few and 5 * len(values) <= len(y))
+
+
+def _key(table: DataTable, column: Column) -> str | int:
+    """How a spec refers to a column: by name where that is enough."""
+    twins = sum(spelling(other.name) == spelling(column.name) for other in table.columns)
+    return column.name if table.headed and twins == 1 else table.columns.index(column) + 1
+
+
+def _natural(name: str) -> list[Any]:
+    """A sort key that puts 2 before 10."""
+    pieces = re.split(r"((?:^-)?\d+)", spelling(name))
+    return [int(piece) if i % 2 else piece for i, piece in enumerate(pieces)]
