@@ -69,11 +69,14 @@ class Course:
         return titles
 
     def assignment(self, name: str) -> "Assignment":
+        from grader.layer_names import require_known_names
         from grader.spec.load import did_you_mean, load_assignment
 
         if name not in self.ids:
             raise UsageError(f"There is no assignment `{name}`. {did_you_mean(name, self.ids)}")
-        return load_assignment(self.root / "assignments" / name)
+        assignment = load_assignment(self.root / "assignments" / name)
+        require_known_names(assignment)
+        return assignment
 
     @property
     def private(self) -> Path:

@@ -90,18 +90,23 @@ def check(
 
 
 def grade_files(
-    course: Course, assignment: Assignment, files: Sequence[ModelFile], jobs: int | None = None
+    course: Course,
+    assignment: Assignment,
+    files: Sequence[ModelFile],
+    practice: Sequence[str | None] = (),
 ) -> list[Result]:
-    """A result for each file. Nothing is recorded or written."""
-    with open_database(None) as database, Workers(jobs) as pool:
+    """A result for each file, with its `predictions.txt` if any. Nothing is recorded or written."""
+    with open_database(None) as database, Workers() as pool:
         marker = Marker.prepare(course, assignment, database, pool)
 
-        def grade(file: ModelFile) -> Result:
-            result = marker.mark(Attempt("", model_digest(file), file.path.name), file).result
-            assert result
-            return result
+        def grade(number: int) -> Result:
+            file, text = files[number], practice[number] if practice else None
+            attempt = marker.mark(Attempt("", model_digest(file), "", practice=text), file)
+            if attempt.result is None or attempt.result.status == "error":
+                raise WorkerError(f"{file.path}: {' '.join(attempt.alerts)}")
+            return attempt.result
 
-        return list(in_threads(grade, files, pool.jobs))
+        return list(in_threads(grade, range(len(files)), pool.jobs))
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,9 @@ from datetime import datetime
 
 import pytest
 
+from grader.course import Course
 from grader.errors import UsageError
-from grader.spec import load_assignment
+from grader.files import write_atomically
 
 HEAD = """
 title = "T"
@@ -14,9 +15,9 @@ data = { source = "rows.csv" }
 BAR = '[[checks]]\nmetric = "accuracy"\nbar = 0.9\npoints = 10\n'
 
 
-def load(folder, text):
-    (folder / "assignment.toml").write_text(text, encoding="utf-8")
-    return load_assignment(folder)
+def load(root, text):
+    write_atomically(root / "assignments/toy/assignment.toml", text)
+    return Course(root).assignment("toy")
 
 
 def check(**keys):
@@ -54,13 +55,13 @@ def check(**keys):
 def test_a_faulty_spec_names_the_file_the_key_and_the_fix(tmp_path, text, expected):
     with pytest.raises(UsageError) as raised:
         load(tmp_path, HEAD + text)
-    for part in [str(tmp_path / "assignment.toml"), *expected]:
+    for part in [str(tmp_path / "assignments/toy/assignment.toml"), *expected]:
         assert part in str(raised.value)
 
 
 def test_a_spec_saved_by_notepad_loads(tmp_path):
     assignment = load(tmp_path, "\ufeff" + (HEAD + BAR).replace("\n", "\r\n"))
-    assert (assignment.id, assignment.max_score) == (tmp_path.name, 10)
+    assert (assignment.id, assignment.max_score) == ("toy", 10)
 
 
 @pytest.mark.parametrize("due", ["2027-03-04", "'2027-03-04'", "'2027/03/04'"])
