@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from grader.errors import Refusal
 from grader.model import ModelFile
 from grader.result import Result
 
@@ -20,6 +21,8 @@ class Student:
     email: str = ""
     number: str = ""
     """The institution's student number."""
+    group: str = ""
+    """The team that hands in together, where a roster names one."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,8 @@ class Submission:
     """By the LMS's clock; naive where it names no zone."""
     late: bool = False
     """The LMS's own flag."""
+    refusal: Refusal | None = None
+    """Why it could not be unpacked. `file` is then only good for telling attempts apart."""
 
 
 @dataclass(frozen=True)

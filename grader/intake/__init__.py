@@ -1,0 +1,8 @@
+"""From folders and LMS downloads to submissions. Nothing here opens a model."""
+
+from grader.intake.choice import model_file
+from grader.intake.gather import Intake, collect
+from grader.intake.matching import Enrolment, enrol
+from grader.intake.roster import read_roster
+
+__all__ = ["Enrolment", "Intake", "collect", "enrol", "model_file", "read_roster"]

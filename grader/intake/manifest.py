@@ -1,0 +1,87 @@
+"""Gradescope's export, whose folders are numbered and whose names are in a YAML file."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
+from typing import IO
+
+from grader.errors import UsageError
+from grader.intake.archives import READ_ERRORS
+from grader.intake.choice import Delivery
+from grader.intake.entries import Entry, by_top, inside
+from grader.intake.layout import Layout, stray
+from grader.people import Student
+
+_MANIFEST = "submission_metadata.yml"
+
+
+def gradescope(entries: list[Entry]) -> Layout | None:
+    manifest = next((entry for entry in entries if entry.parts == (_MANIFEST,)), None)
+    if manifest is None or manifest.open is None:
+        return None
+    import yaml
+
+    people: dict[str, dict[str, dict[str, str]]] = defaultdict(lambda: defaultdict(dict))
+    times = {}
+    try:
+        with manifest.open() as stream:
+            for path, value in _scalars(stream):
+                match path:
+                    case (folder, ":submitters", index, key):
+                        people[folder][index][key] = value
+                    case (folder, ":created_at"):
+                        times[folder] = _time(value)
+    except (yaml.YAMLError, *READ_ERRORS) as error:
+        raise UsageError(f"{_MANIFEST} cannot be read: {error}. Export it again.") from None
+    tops = by_top(entry for entry in entries if entry is not manifest)
+    deliveries = [
+        Delivery(_student(details, folder), inside(tops.get(folder, [])), times.get(folder))
+        for folder, team in people.items()
+        for details in team.values()
+    ]
+    unknown = (entry for top, group in tops.items() if top not in people for entry in group)
+    return Layout("gradescope", deliveries, [stray(e) for e in unknown if e.kind != "folder"])
+
+
+def _student(details: dict[str, str], folder: str) -> Student:
+    name, email, number = (details.get(key, "") for key in (":name", ":email", ":sid"))
+    identity = email.lower() or number or f"{name}_{folder}"
+    return Student(identity, name, "gradescope", email=email, number=number)
+
+
+def _time(text: str) -> datetime | None:
+    with suppress(ValueError):
+        return datetime.fromisoformat(re.sub(r" (?=Z$|[-+][\d:]+$)", "", text))
+    return None
+
+
+def _scalars(stream: IO[bytes]) -> Iterator[tuple[tuple[str, ...], str]]:
+    """Each value with the keys that lead to it. The file holds every result, so it is streamed."""
+    import yaml
+
+    path: list[str] = []
+    open_nodes: list[tuple[bool, int]] = []  # Whether each is a mapping, and its items so far.
+    anchors: dict[str | None, str] = {}
+    for event in yaml.parse(stream, getattr(yaml, "CBaseLoader", yaml.BaseLoader)):
+        if isinstance(event, yaml.CollectionEndEvent):
+            open_nodes.pop()
+            path.pop()
+        if not isinstance(event, yaml.NodeEvent):
+            continue
+        value = anchors.get(event.anchor, "") if isinstance(event, yaml.AliasEvent) else ""
+        if isinstance(event, yaml.ScalarEvent):
+            value = anchors[event.anchor] = event.value
+        is_key = False
+        if open_nodes:
+            mapping, count = open_nodes[-1]
+            open_nodes[-1] = mapping, count + 1
+            is_key = mapping and count % 2 == 0
+            if is_key or not mapping:
+                path[-1] = value if is_key else str(count)
+        if isinstance(event, yaml.CollectionStartEvent):
+            open_nodes.append((isinstance(event, yaml.MappingStartEvent), 0))
+            path.append("")
+        elif not is_key:
+            yield tuple(path), value

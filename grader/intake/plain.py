@@ -1,0 +1,115 @@
+"""Folders that no LMS made: `<student>/...`, `<student>.keras`, `<student>_<id>.keras`."""
+
+from collections import defaultdict
+
+from grader.intake import candidates, names
+from grader.intake.choice import Delivery
+from grader.intake.entries import Entry, by_top, inside, is_loose
+from grader.intake.layout import Layout, stray
+from grader.intake.names import Assignments
+from grader.people import Student
+
+_HANDED_IN = names.MODELS + names.ARCHIVES + names.MISTAKES
+
+
+def plain(entries: list[Entry], owner: str, assignments: Assignments, packed: bool) -> Layout:
+    """`owner` names the folder or archive, in case it turns out to be one student's."""
+    while (wrapper := _wrapper(entries, owner, assignments, packed)) is not None:
+        entries = inside(entries)
+        owner = owner if assignments.impersonal(wrapper, numbered=True) else wrapper
+    if _is_one_students(entries, assignments):
+        return own(entries, owner, assignments)
+    held: dict[str, list[Entry]] = defaultdict(list)
+    companions, notes = [], []
+    for top, group in by_top(entries).items():
+        if not is_loose(group[0]):
+            if top.startswith(".") and not _holds_model(group):
+                notes.append(stray(group[0].at((top,))))
+            elif top.lower().endswith(names.MODELS) or assignments.split(top)[1]:
+                held[assignments.split(_folder_stem(top))[0]] += group
+            else:
+                held[top] += inside(group)
+        elif group[0].kind == "link" and ("/" in top or "\\" in top):
+            notes.append(stray(group[0]))
+        elif _starts_a_student(group[0]):
+            held[_owner(group[0], assignments)] += group
+        else:
+            companions += group
+    roles = {candidates.role_free(student): student for student in held}
+    for entry in companions:
+        stem = names.stem(entry.name)
+        options = (_owner(entry, assignments), stem.removesuffix("_predictions"))
+        student = next((option for option in options if option in held), None)
+        if student is None and candidates.is_architecture(entry):
+            student = roles.get(candidates.role_free(entry.name), options[0])
+        if student is None:
+            notes.append(stray(entry))
+        else:
+            held[student].append(entry)
+    deliveries = [Delivery(Student(name), files) for name, files in held.items()]
+    return Layout("plain", deliveries, notes)
+
+
+def own(entries: list[Entry], owner: str, assignments: Assignments) -> Layout:
+    return Layout("plain", [Delivery(Student(assignments.split(owner)[0]), entries)])
+
+
+def _folder_stem(name: str) -> str:
+    return names.stem(name) if name.lower().endswith(names.MODELS) else name
+
+
+def _starts_a_student(entry: Entry) -> bool:
+    named = entry.name.lower().endswith(_HANDED_IN)
+    return named or entry.kind == "link" or candidates.looks_like_model(entry)
+
+
+def _owner(entry: Entry, assignments: Assignments) -> str:
+    stem = names.stem(entry.name) if entry.name.lower().endswith(_HANDED_IN) else entry.name
+    if entry.name.lower().endswith((".json", ".txt")):
+        stem = names.stem(entry.name)
+    return assignments.split(stem.removesuffix("_weights") or stem)[0]
+
+
+def _holds_model(entries: list[Entry]) -> bool:
+    return any(e.name.lower().endswith(names.MODELS + names.ARCHIVES) for e in entries)
+
+
+def _model_tops(entries: list[Entry]) -> dict[str, bool]:
+    """Each top-level name that is or holds a model, and whether it is a file."""
+    return {top: is_loose(g[0]) for top, g in by_top(entries).items() if _holds_model(g)}
+
+
+def _wrapper(
+    entries: list[Entry], owner: str, assignments: Assignments, packed: bool
+) -> str | None:
+    """The only folder, if it encloses a class or a project instead of naming a student."""
+    tops = by_top(entries)
+    if len(tops) != 1:
+        return None
+    [(top, group)] = tops.items()
+    content = inside(group)
+    if not content or candidates.is_keras_folder({e.name for e in content if is_loose(e)}):
+        return None
+    if assignments.impersonal(top, numbered=True) and not assignments.exactly(top):
+        return top if packed or not any(map(str.isdigit, top)) else None
+    people = [
+        name
+        for name, loose in _model_tops(content).items()
+        if (packed or not loose) and not assignments.impersonal(names.stem(name), not loose)
+    ]
+    same = packed and (top == names.original(owner) or assignments.exactly(top))
+    return top if len(people) > 1 or same else None
+
+
+def _is_one_students(entries: list[Entry], assignments: Assignments) -> bool:
+    """Whether every model has a name that tells nobody apart, such as `trains.keras`."""
+    loose = {entry.name for entry in entries if is_loose(entry)}
+    if candidates.is_keras_folder(loose) or "saved_model.pb" in loose:
+        return True
+    models = _model_tops(entries)
+    # A data set's zip beside `trains.keras` is no classmate.
+    others = {top for top in models if top.lower() != "data.zip"}
+    return bool(others) and all(
+        assignments.impersonal(names.stem(top) if models[top] else _folder_stem(top))
+        for top in others
+    )

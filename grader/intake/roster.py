@@ -1,0 +1,142 @@
+"""A class list: the instructor's own, or the gradebook that an LMS exports."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from unicodedata import normalize
+
+from grader.errors import UsageError
+from grader.intake.names import words
+from grader.people import Student
+from grader.tables.rows import Sheet, read_sheet
+
+# Headers as `heading` spells them. Of two that a sheet has, the earlier here is used.
+_HEADINGS = {
+    "name": "fullname name studentname student nomecompleto nombrecompleto nomcomplet "
+    "vollstandigername namalengkap namamahasiswa nama nome nombre nom aluno studente mahasiswa",
+    "first": "firstname givenname forename first nomeproprio primeironome prenom vorname namadepan",
+    "last": "lastname surname familyname last apelido sobrenome cognome apellidos apellido "
+    "nachname nomdefamille namabelakang",
+    "email": "emailaddress email mail studentemail enderecodeemail direcciondecorreo correo "
+    "adressedecourriel courriel emailadresse indirizzoemail alamatsurel surel",
+    "username": "username sisloginid login loginid netid user utilizador usuario benutzername",
+    "number": "orgdefinedid sisuserid idnumber studentid studentnumber studentno sid number "
+    "numero numerodealuno matricola matricula matrikelnummer nim userid id",
+    "group": "group team grupo gruppo gruppe groupe grup kelompok",
+    "moodle": "identifier identificador identifiant identificativo id",
+}
+_NOT_STUDENTS = ("pointspossible", "studenttest", "teststudent", "total", "totals", "average")
+_PARTICIPANT = ("partic", "partecip", "teilnehm", "peserta", "deelnem")
+
+
+@dataclass(frozen=True)
+class ClassSheet:
+    sheet: Sheet
+    header: int
+    """The header's row number."""
+    system: str
+    """`moodle` or `canvas` where the sheet holds that system's own ids."""
+    students: dict[int, Student]
+    """By row number."""
+
+
+def heading(cell: str) -> str:
+    return "".join(words(cell))
+
+
+def read_roster(path: Path) -> list[Student]:
+    return list(dict.fromkeys(read_class_sheet(path).students.values()))
+
+
+def read_class_sheet(path: Path) -> ClassSheet:
+    sheet = read_sheet(Path(path))
+    rows = {n: [_tidy(cell) for cell in row] for n, row in sheet.rows.items()}
+    found = {n: _columns(rows[n]) for n in list(rows)[:30]}
+    header = max(found, key=lambda n: len(set(found[n].values())), default=0)
+    columns = found.get(header, {})
+    if not columns.keys() - {"group"}:
+        raise UsageError(
+            f"{path} has no header that names the students. Give it a row with `Name`, "
+            f"`First name` and `Last name`, `Email`, `Username` or `Student ID`."
+        )
+    body = {n: row for n, row in rows.items() if n > header and row != rows[header]}
+    system = _settle(columns, rows[header], list(body.values()))
+    students = {}
+    for n, row in body.items():
+        cells = {key: row[i] for key, i in columns.items() if i < len(row)}
+        lone = sum(map(bool, row)) == 1 and len(set(columns.values())) > 1
+        if lone and _is_note(next(filter(None, row))):
+            continue
+        if any(row[len(rows[header]) :]):
+            raise UsageError(
+                f"{path}, row {n} has more cells than the header. Put quotes around a name that "
+                f"holds a comma, or save the sheet as .xlsx."
+            )
+        if student := _student(cells, system):
+            students[n] = student
+    if not students:
+        raise UsageError(f"{path} lists no students.")
+    return ClassSheet(sheet, header, system, students)
+
+
+def _tidy(cell: str) -> str:
+    visible = normalize("NFC", cell).replace("\u200b", "").replace("\ufeff", "")
+    return " ".join(visible.split())
+
+
+def _is_note(text: str) -> bool:
+    return text.startswith("#") or ":" in text or len(text.split()) > 6
+
+
+def _columns(row: list[str]) -> dict[str, int]:
+    at = {heading(cell): i for i, cell in reversed(list(enumerate(row)))}
+    return {
+        key: at[known[0]]
+        for key, spellings in _HEADINGS.items()
+        if (known := [spelling for spelling in spellings.split() if spelling in at])
+    }
+
+
+def _settle(columns: dict[str, int], header: list[str], body: list[list[str]]) -> str:
+    """Decide what the headers that have two meanings mean here, and name the system."""
+    headings = [heading(cell) for cell in header]
+    if "name" in columns and ("first" in columns) != ("last" in columns):
+        # `Nome` beside `Cognome` is a first name, and `Nom` beside `Prénom` a last one.
+        other = "last" if "first" in columns else "first"
+        if headings[columns["name"]] in ("name", "nome", "nombre", "nom", "nama"):
+            columns[other] = columns.pop("name")
+    system, at = "", columns.pop("moodle", None)
+    if at is not None:
+        cells = [row[at] for row in body if at < len(row) and row[at]]
+        prefixes = Counter(cell.rstrip("0123456789") for cell in cells if cell[-1].isdigit())
+        prefix, count = max(prefixes.items(), key=lambda item: item[1], default=("", 0))
+        if headings[at] == "id" and {"section", "sisuserid", "sisloginid"} & set(headings):
+            system = "canvas" if headings[0] in ("student", "lastname") else ""
+        elif 2 * count > len(cells) and prefix.lower().startswith(_PARTICIPANT):
+            system = "moodle"
+        if system:
+            columns["lms_id"] = at
+            if columns.get("number") == at:
+                del columns["number"]
+        else:
+            columns.setdefault("number", at)
+    return system
+
+
+def _student(cells: dict[str, str], system: str) -> Student | None:
+    name = cells.get("name") or f"{cells.get('first', '')} {cells.get('last', '')}".strip()
+    if name.count(",") == 1:
+        name = " ".join(reversed([half.strip() for half in name.split(",")])).strip()
+    # Brightspace starts its ids with a hash sign.
+    number, username = (cells.get(key, "").removeprefix("#") for key in ("number", "username"))
+    email, cell = cells.get("email", ""), cells.get("lms_id", "")
+    lms_id = cell[len(cell.rstrip("0123456789")) :]
+    labels = [heading(text) for text in (name, number, username, email) if text]
+    if (system and not lms_id) or (labels and all(label in _NOT_STUDENTS for label in labels)):
+        return None
+    if system == "canvas" and heading(name) in _NOT_STUDENTS:
+        return None
+    identity = "_".join(filter(None, (name, lms_id or number or username or email)))
+    if not identity:
+        return None
+    return Student(identity, name, system, lms_id, username, email, number, cells.get("group", ""))

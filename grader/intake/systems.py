@@ -1,0 +1,206 @@
+"""How each LMS names what it puts in a download."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from grader.errors import Refusal
+from grader.intake import candidates, names
+from grader.intake.choice import Delivery
+from grader.intake.entries import Entry, by_top, inside, is_loose, tidy
+from grader.intake.layout import Layout, stray
+from grader.intake.manifest import gradescope
+from grader.intake.names import Assignments
+from grader.intake.unpacking import first_bytes
+from grader.people import Student
+
+_MOODLE = re.compile(r"(.*?)(?:_(\d+))?_+assignsubmission_[a-z]+(?:_(.*))?", re.DOTALL)
+_CANVAS = re.compile(r"(.*?)_(LATE_)?([1-9]\d*)_(?:[1-9]\d*_(.+)|((?:text|link)\.html))", re.DOTALL)
+_CANVAS_ANONYMOUS = re.compile(r"(LATE_)?anon_([A-Za-z0-9]{5})_(?:\d+_)?(.+)", re.DOTALL)
+_BLACKBOARD = re.compile(r"(.+_.+?)_[^\W\d_]+_(\d{4}(?:-\d\d){5})(?:_(.+)|(\.txt)|)", re.DOTALL)
+_RECEIPT = re.compile(r"[^:\n]+: *(.*) \((.+)\)\s*$", re.MULTILINE)
+_BRIGHTSPACE = re.compile(r"(\d+)-\d+ - (.+?) - ([^-]*\d{4}.*?)(?: - (.+))?", re.DOTALL)
+_FORMS = re.compile(r"(.+) - (.+)", re.DOTALL)
+_FORMS_FOLDER = "(File responses)"
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+
+
+@dataclass(frozen=True)
+class Label:
+    """What the LMS wrote into one name."""
+
+    student: Student
+    file: str = ""
+    """What is left: the student's own name for the file. Empty for a folder or a receipt."""
+    submitted: datetime | None = None
+    late: bool = False
+    attempt: str = ""
+
+
+Reader = Callable[[str], Label | None]
+
+
+def recognise(entries: list[Entry], owner: str, assignments: Assignments) -> Layout | None:
+    """The layout of the LMS that made this download, if one did. Enclosing folders may be there."""
+    tops = by_top(entries)
+    if layout := gradescope(entries):
+        return layout
+    for system, reader in (
+        ("moodle", _moodle),
+        ("brightspace", _brightspace),
+        ("blackboard", _blackboard(entries)),
+    ):
+        if any(map(reader, tops)):
+            return _sort(system, entries, reader)
+    loose = [entry.name for entry in entries if is_loose(entry)]
+    if _is_canvas(loose, len(tops), assignments):
+        return _sort("canvas", entries, _canvas)
+    if _FORMS_FOLDER in owner or _is_forms(loose, len(tops), assignments):
+        layout = _sort("forms", entries, _forms)
+        return replace(layout, notes=layout.notes + _namesakes(layout))
+    folders = {top: group for top, group in tops.items() if not is_loose(group[0])}
+    if len(folders) == 1 and not any(name.lower().endswith(names.MODELS) for name in loose):
+        [(top, group)] = folders.items()
+        if inner := recognise(inside(group), top, assignments):
+            return replace(inner, notes=[stray(e) for e in entries if is_loose(e)] + inner.notes)
+    return None
+
+
+def _sort(system: str, entries: list[Entry], reader: Reader) -> Layout:
+    deliveries: dict[tuple[str, str], Delivery] = {}
+    labels: dict[str, Label | None] = {}
+    notes = []
+    for entry in entries:
+        for depth, part in enumerate(entry.parts):
+            label = labels[part] if part in labels else labels.setdefault(part, reader(part))
+            if label is None:
+                continue
+            fresh = Delivery(label.student, [], label.submitted, label.late)
+            delivery = deliveries.setdefault((label.student.id, label.attempt), fresh)
+            if parts := (*filter(None, [label.file]), *entry.parts[depth + 1 :]):
+                delivery.entries.append(entry.at(parts))
+            break
+        else:
+            if entry.kind != "folder" and (system, entry.shown) != ("brightspace", "index.html"):
+                notes.append(stray(entry))
+    return Layout(system, list(deliveries.values()), notes)
+
+
+def _numbered(system: str, name: str, number: str) -> Student:
+    return Student("_".join(filter(None, (name, number))), name, system, number)
+
+
+def _moodle(part: str) -> Label | None:
+    if match := _MOODLE.fullmatch(part):
+        return Label(_numbered("moodle", match[1], match[2] or ""), match[3] or "")
+    return None
+
+
+def _canvas(part: str) -> Label | None:
+    if match := _CANVAS_ANONYMOUS.fullmatch(part):
+        student = Student(f"anon_{match[2]}", "", "canvas", match[2])
+        return Label(student, match[3], late=bool(match[1]))
+    if match := _CANVAS.fullmatch(part):
+        student = _numbered("canvas", match[1], match[3])
+        return Label(student, match[4] or match[5], late=bool(match[2]))
+    return None
+
+
+def _is_canvas(files: list[str], items: int, assignments: Assignments) -> bool:
+    """People too put numbers in names, but `ana_2026_10_12` and `bo_2026_10_12` share theirs."""
+    labels = [label for label in map(_canvas, files) if label]
+    students = {label.student for label in labels}
+    return (
+        2 * len(labels) >= items > 0
+        and len({student.lms_id for student in students}) == len(students)
+        and not all(assignments.impersonal(student.name) for student in students)
+    )
+
+
+def _brightspace(part: str) -> Label | None:
+    if match := _BRIGHTSPACE.fullmatch(part):
+        student = _numbered("brightspace", match[2], match[1])
+        return Label(student, match[4] or "", english_time(match[3]), attempt=match[3])
+    return None
+
+
+def english_time(text: str) -> datetime | None:
+    """`Mar 4, 2026 505 PM` or `Wednesday, 4 March 2026, 5:05 PM`, in any locale of ours."""
+    date = r"(?:(?P<d1>\d\d?) (?P<m1>[a-z]+)|(?P<m2>[a-z]+) (?P<d2>\d\d?)),? (?P<year>\d{4}),?"
+    clock = r"(?P<hour>\d\d?)[:_]?(?P<minute>\d\d)(?:\s?(?P<half>[ap])m)?"
+    if match := re.search(rf"\b{date} {clock}\b", text.lower()):
+        hour = int(match["hour"])
+        if match["half"]:
+            hour = hour % 12 + 12 * (match["half"] == "p")
+        with suppress(ValueError):
+            month = _MONTHS.index((match["m1"] or match["m2"])[:3]) + 1
+            day = int(match["d1"] or match["d2"])
+            return datetime(int(match["year"]), month, day, hour, int(match["minute"]))
+    return None
+
+
+def _blackboard(entries: list[Entry]) -> Reader:
+    """Both halves of `<title>_<user>` may hold underscores. The receipts tell them apart."""
+    matches = [(m, e) for e in entries if (m := _BLACKBOARD.fullmatch(e.parts[0]))]
+    stems = {match[1] for match, _ in matches}
+    first = min(stems, default="")
+    titles = [first[: i + 1] for i, letter in enumerate(first) if letter == "_"]
+    title = max((t for t in titles if all(stem.startswith(t) for stem in stems)), default="")
+    people: dict[str, tuple[str, str]] = {}
+    for match, entry in matches:
+        with suppress(Refusal):
+            text = first_bytes(entry).decode("utf-8-sig", "replace") if match[4] else ""
+            if (line := _RECEIPT.match(text)) and match[1].endswith(f"_{line[2]}"):
+                people[match[1]] = tidy(line[1]), line[2]
+                title = match[1].removesuffix(line[2])
+
+    def read(part: str) -> Label | None:
+        if not (match := _BLACKBOARD.fullmatch(part)):
+            return None
+        name, user = people.get(match[1], ("", match[1].removeprefix(title)))
+        student = Student(user, name, "blackboard", user, username=user)
+        try:
+            submitted = datetime.strptime(match[2], "%Y-%m-%d-%H-%M-%S")
+        except ValueError:
+            return None
+        return Label(student, match[3] or "", submitted, attempt=match[2])
+
+    return read
+
+
+def _forms(part: str) -> Label | None:
+    """A second `net - Ana (1).keras` may be another Ana, so it is kept apart."""
+    stem = names.stem(part)
+    if _FORMS_FOLDER not in part and (match := _FORMS.fullmatch(stem)):
+        student = Student(match[2], names.original(match[2]), "forms")
+        return Label(student, match[1] + part.removeprefix(stem))
+    return None
+
+
+def _is_forms(files: list[str], items: int, assignments: Assignments) -> bool:
+    """`net - Ana.keras`, but not `Ana - Lab 3.keras`, where all the class would be one person."""
+    labels = [label for label in map(_forms, files) if label]
+    models = [x for x in labels if x.file.lower().endswith(names.MODELS + names.ARCHIVES)]
+    people = {label.student.id for label in models}
+    own = {s for x in models if not assignments.impersonal(s := names.stem(x.file), True)}
+    return (
+        2 * len(labels) > items
+        and len(people) >= max(len(own), 1)
+        and not any(assignments.impersonal(p, True) or p.lower() == "copy" for p in people)
+    )
+
+
+def _namesakes(layout: Layout) -> list[str]:
+    models = defaultdict(list)
+    for delivery in layout.deliveries:
+        for entry in filter(candidates.looks_like_model, delivery.entries):
+            models[delivery.student.name].append(entry.shown)
+    return [
+        f"{name} has {len(files)} models ({', '.join(sorted(files))}). Google Forms gives no ids, "
+        f"so check whether this is one person."
+        for name, files in models.items()
+        if len(files) > 1
+    ]
