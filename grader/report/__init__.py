@@ -1,0 +1,8 @@
+"""Results to files: a page and a record for each student, and the instructor's overview."""
+
+from grader.report.course_table import write_course_table
+from grader.report.names import remove_student
+from grader.report.records import result_json
+from grader.report.reports import Reports
+
+__all__ = ["Reports", "remove_student", "result_json", "write_course_table"]

@@ -1,0 +1,59 @@
+"""What each student's files are called. No id can leave the folder or overwrite another's."""
+
+import re
+from hashlib import sha256
+from pathlib import Path
+from threading import Lock
+from unicodedata import normalize
+
+STUDENTS = "students"
+SUFFIXES = (".html", ".json")
+_UNSAFE = re.compile(
+    r'[<>:"/\\|?*]|^[. ]|[. ]$'
+    r"|^(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[\d¹²³]) *(\.|$)"  # Devices, on Windows.
+    r"|~[0-9a-f]{12}$",  # Kept for the names that `_tagged` makes.
+    re.IGNORECASE,
+)
+_MAX_BYTES = 200
+
+
+class Names:
+    """Of two ids that differ only in case, the first to get a report keeps the plain name."""
+
+    def __init__(self, folder: Path) -> None:
+        self._taken = {stem.casefold(): stem for stem in _stems(folder)}
+        self._lock = Lock()
+
+    def of(self, student_id: str) -> str:
+        tagged = _tagged(student_id)
+        if not _is_safe(student_id) or tagged.casefold() in self._taken:
+            return tagged
+        with self._lock:
+            holder = self._taken.setdefault(student_id.casefold(), student_id)
+        return student_id if holder == student_id else tagged
+
+
+def remove_student(folder: Path, student_id: str) -> None:
+    """Delete one student's page and record from an assignment's reports."""
+    for stem in _stems(folder) & {student_id, _tagged(student_id)}:
+        if stem != student_id or _is_safe(student_id):
+            for suffix in SUFFIXES:
+                (folder / STUDENTS / (stem + suffix)).unlink(missing_ok=True)
+
+
+def _stems(folder: Path) -> set[str]:
+    return {normalize("NFC", p.stem) for p in (folder / STUDENTS).glob("*") if p.suffix in SUFFIXES}
+
+
+def _is_safe(name: str) -> bool:
+    return (
+        name.isprintable()
+        and 0 < len(name.encode()) <= _MAX_BYTES
+        and name == normalize("NFC", name)
+        and not _UNSAFE.search(name)
+    )
+
+
+def _tagged(student_id: str) -> str:
+    readable = re.sub(r"\W+", "_", normalize("NFC", student_id)).strip("_")[:40] or "student"
+    return f"{readable}~{sha256(student_id.encode(errors='surrogatepass')).hexdigest()[:12]}"

@@ -1,0 +1,114 @@
+"""The instructor's page: what needs attention, the class at a glance, and everyone's result."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import ceil, floor, log10
+from statistics import median
+from typing import get_args
+
+from grader.people import Standing
+from grader.report.attention import Topic
+from grader.report.plots import Axis, Frame, Plot
+from grader.report.records import graded_metrics, problems
+from grader.report.render import render
+from grader.result import Status
+from grader.spec import Assignment
+
+_BINS = 10
+_MISTAKES = 8
+
+
+@dataclass(frozen=True)
+class Tally:
+    label: str
+    count: int
+    share: float
+
+
+@dataclass(frozen=True)
+class Row:
+    standing: Standing
+    link: str
+    pseudonym: str | None
+
+    @property
+    def headline(self) -> float | None:
+        return next(iter(graded_metrics(self.standing.result).values()), None)
+
+    @property
+    def parameters(self) -> int | None:
+        summary = self.standing.result.summary
+        return summary.parameters if summary else None
+
+    @property
+    def remarks(self) -> str:
+        s = self.standing
+        remarks = [f.code for f in problems(s.result) if f.code != s.result.status]
+        return ", ".join(remarks + ["late"] * bool(s.days_late) + ["override"] * bool(s.override))
+
+
+def overview_page(assignment: Assignment, rows: Mapping[str, Row], topics: list[Topic]) -> str:
+    standings = [row.standing for row in rows.values()]
+    statuses = Counter(s.result.status for s in standings)
+    scores = [s.score for s in standings if s.score is not None and s.result.status != "missing"]
+    return render(
+        "overview.html",
+        "en",
+        assignment=assignment,
+        rows=rows,
+        topics=topics,
+        ranked=any(row.pseudonym for row in rows.values()),
+        statuses=[(status, statuses[status]) for status in get_args(Status) if statuses[status]],
+        median=median(scores) if scores else None,
+        distribution=_distribution(scores, assignment.max_score),
+        pass_rates=_pass_rates(standings),
+        mistakes=_mistakes(standings),
+        sizes=_against_size(list(rows.values())),
+    )
+
+
+def _distribution(scores: list[float], most: float) -> list[Tally]:
+    """Ten equal bands, each from its label up, and a last one for full marks."""
+    if not scores or not most:
+        return []
+    counts = Counter(min(max(floor(_BINS * score / most + 1e-9), 0), _BINS) for score in scores)
+    tallest = max(counts.values())
+    return [
+        Tally(f"{most * band / _BINS:g}", counts[band], counts[band] / tallest)
+        for band in range(_BINS + 1)
+    ]
+
+
+def _pass_rates(standings: Sequence[Standing]) -> list[Tally]:
+    ran = [s.result.checks for s in standings if s.result.checks]
+    return [
+        Tally(checks[0].name.render(), met := sum(c.met for c in checks), met / len(ran))
+        for checks in zip(*ran, strict=False)
+    ]
+
+
+def _mistakes(standings: Sequence[Standing]) -> list[Tally]:
+    handed_in = [s.result for s in standings if s.result.status not in ("missing", "error")]
+    counts = Counter(code for r in handed_in for code in sorted({f.code for f in problems(r)}))
+    return [Tally(code, n, n / len(handed_in)) for code, n in counts.most_common(_MISTAKES)]
+
+
+def _against_size(rows: list[Row]) -> Plot | None:
+    points = [
+        # One diverged regression, with an R² of minus a million, must not flatten the rest.
+        (log10(row.parameters), max(row.headline, -1), row.standing.result.status == "passed")
+        for row in rows
+        if row.parameters and row.headline is not None
+    ]
+    if not points:
+        return None
+    sizes, values, _ = zip(*points, strict=True)
+    powers = range(floor(min(sizes)), ceil(max(sizes)) + 1)
+    frame = Frame(Axis(powers[0] - 0.1, powers[-1] + 0.1, tuple(powers)), Axis.around(values))
+    passed, failed = (
+        frame.dots([p[0] for p in points if p[2] == side], [p[1] for p in points if p[2] == side])
+        for side in (True, False)
+    )
+    labels = tuple(f"{10 ** (power % 3)}{' kMGT'[power // 3]}".strip() for power in powers)
+    return Plot(frame, passed, failed, x_labels=labels)

@@ -1,0 +1,131 @@
+"""Results for programs and spreadsheets: a student's JSON and a line of `grades.csv`."""
+
+from collections.abc import Iterator
+from math import isfinite
+from typing import Any
+
+from grader.i18n import Language
+from grader.people import Standing
+from grader.result import CheckResult, Finding, Performance, Result
+from grader.spec import Assignment
+from grader.spec.checks import Metric
+
+FORMAT_VERSION = 1
+
+
+def result_json(standing: Standing, language: Language = "en") -> dict[str, Any]:
+    """All that one student may know of their own result, as strict JSON."""
+    result, override, model = standing.result, standing.override, standing.result.summary
+    return {
+        "format_version": FORMAT_VERSION,
+        "student": standing.student.id,
+        "name": standing.student.name,
+        "status": result.status,
+        "score": standing.score,
+        "max_score": result.max_score,
+        "earned": result.score,
+        "days_late": standing.days_late,
+        "penalty": standing.penalty,
+        "override": override and {"score": override.score, "reason": override.reason},
+        "file": standing.file_name,
+        "passed_over": list(standing.passed_over),
+        "submitted": standing.submitted and standing.submitted.isoformat(),
+        "metrics": graded_metrics(result),
+        "checks": [_check(check, language) for check in result.checks],
+        "findings": [
+            {
+                "code": finding.code,
+                "kind": finding.kind,
+                "message": finding.message.render(language),
+            }
+            for finding in result.findings
+        ],
+        "performance": {
+            split: {"examples": p.examples, **_metrics(p), "accuracy_interval": p.accuracy_interval}
+            for split, p in result.performance.items()
+        },
+        "convention": result.convention,
+        "model": model
+        and {
+            "format": model.format,
+            "keras_version": model.keras_version,
+            "parameters": model.parameters,
+            "engine": model.engine,
+        },
+        "hashes": dict(result.hashes),
+    }
+
+
+def grades_table(
+    assignment: Assignment, standings: list[Standing]
+) -> tuple[list[str], list[list[str | float | None]]]:
+    header = [
+        "student",
+        "name",
+        "status",
+        "score",
+        "max_score",
+        *assignment.metrics,
+        "file",
+        "note",
+    ]
+    return header, [
+        [
+            s.student.id,
+            s.student.name,
+            s.result.status,
+            s.score,
+            s.result.max_score,
+            *map(graded_metrics(s.result).get, assignment.metrics),
+            s.file_name,
+            " ".join(_notes(s)),
+        ]
+        for s in standings
+    ]
+
+
+def graded_on(result: Result) -> Performance | None:
+    return result.performance.get("held_out") or result.performance.get("validation")
+
+
+def graded_metrics(result: Result) -> dict[Metric, float | None]:
+    performance = graded_on(result)
+    return _metrics(performance) if performance else {}
+
+
+def problems(result: Result) -> list[Finding]:
+    return [finding for finding in result.findings if finding.kind == "problem"]
+
+
+def _notes(standing: Standing) -> Iterator[str]:
+    if override := standing.override:
+        newer = " A newer file has arrived since." if override.outdated else ""
+        yield f"Mark set by hand: {override.reason.rstrip('.')}.{newer}"
+    if standing.days_late:
+        yield f"Days late: {standing.days_late}; points taken off: {standing.penalty:g}."
+    yield from standing.alerts
+    for finding in (problems(standing.result) or standing.result.findings)[:1]:
+        yield finding.message.render()
+
+
+def _check(check: CheckResult, language: Language) -> dict[str, Any]:
+    return {
+        "name": check.name.render(language),
+        "requirement": check.requirement.render(language),
+        "measured": check.measured.render(language),
+        "met": check.met,
+        "required": check.required,
+        "points": check.points,
+        "max_points": check.max_points,
+        "metric": check.metric,
+        "value": _finite(check.value),
+        "bar": _finite(check.bar),
+    }
+
+
+def _metrics(performance: Performance) -> dict[Metric, float | None]:
+    return {metric: _finite(value) for metric, value in performance.metrics.items()}
+
+
+def _finite(value: float | None) -> float | None:
+    return value if value is not None and isfinite(value) else None

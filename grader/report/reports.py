@@ -1,0 +1,87 @@
+"""The files under one assignment's `reports/` folder."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from urllib.parse import quote
+
+from grader.cells import write_csv
+from grader.dataset import Dataset
+from grader.files import write_atomically
+from grader.integrity.copies import Pair
+from grader.people import Standing
+from grader.report.attention import topics
+from grader.report.exhibits import Exhibits
+from grader.report.leaderboard import leaderboard_page, pseudonym
+from grader.report.names import STUDENTS, SUFFIXES, Names
+from grader.report.overview import Row, overview_page
+from grader.report.records import grades_table, result_json
+from grader.report.student import student_page
+from grader.spec import Assignment
+
+
+class Reports:
+    """Safe to call from several threads. The secret `salt` keys a leaderboard's pseudonyms."""
+
+    def __init__(
+        self, folder: Path, assignment: Assignment, dataset: Dataset, salt: bytes = b""
+    ) -> None:
+        self._folder = folder
+        self._assignment = assignment
+        self._exhibits = Exhibits(dataset.train, dataset.validation, dataset.pictures)
+        self._names = Names(folder)
+        self._salt = salt if assignment.leaderboard else b""
+
+    def page(self, standing: Standing) -> str:
+        page = student_page(standing, self._assignment, self._exhibits, self._pseudonym(standing))
+        return page.encode(errors="replace").decode()
+
+    def write_student(self, standing: Standing) -> None:
+        record = {"assignment": self._assignment.id}
+        record |= result_json(standing, self._assignment.language)
+        page, data = self._paths(standing)
+        _write(page, self.page(standing))
+        _write(data, json.dumps(record, allow_nan=False, ensure_ascii=False) + "\n")
+
+    def has(self, standing: Standing) -> bool:
+        return all(path.exists() for path in self._paths(standing))
+
+    def write_class(
+        self,
+        standings: Sequence[Standing],
+        unassigned: Sequence[str],
+        pairs: Sequence[Pair],
+        salt: bytes = b"",
+    ) -> None:
+        assignment, folder = self._assignment, self._folder
+        self._salt = self._salt or (salt if assignment.leaderboard else b"")
+        write_csv(folder / "grades.csv", *grades_table(assignment, list(standings)))
+        write_csv(
+            folder / "similarity.csv",
+            ["student_a", "student_b", "similarity", "evidence"],
+            [[p.student_a, p.student_b, round(p.similarity, 4), p.evidence] for p in pairs],
+        )
+        rows = {s.student.id: Row(s, self._link(s), self._pseudonym(s)) for s in standings}
+        overview = overview_page(assignment, rows, topics(standings, unassigned, pairs))
+        _write(folder / "index.html", overview)
+        if self._salt:
+            _write(folder / "leaderboard.html", leaderboard_page(assignment, standings, self._salt))
+        else:
+            (folder / "leaderboard.html").unlink(missing_ok=True)
+
+    def _paths(self, standing: Standing) -> list[Path]:
+        name = self._names.of(standing.student.id)
+        return [self._folder.joinpath(STUDENTS, name + suffix) for suffix in SUFFIXES]
+
+    def _link(self, standing: Standing) -> str:
+        return f"{STUDENTS}/{quote(self._names.of(standing.student.id))}.html"
+
+    def _pseudonym(self, standing: Standing) -> str | None:
+        return pseudonym(self._salt, self._assignment, standing.student.id) if self._salt else None
+
+
+def _write(path: Path, text: str) -> None:
+    """A file that would not change is left alone, so its date says when the result last did."""
+    content = text.encode(errors="replace")
+    if not path.exists() or path.read_bytes() != content:
+        write_atomically(path, content)
