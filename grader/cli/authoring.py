@@ -1,7 +1,7 @@
 """Commands for setting up a course and its assignments."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
@@ -40,12 +40,20 @@ def new(
     source: Annotated[
         Path, Option("--from", metavar="DATA", help="A table, an .npz or class folders.")
     ],
+    label: Annotated[
+        str | None, Option(metavar="COLUMN", help="A table's column to predict. Default: a guess.")
+    ] = None,
+    task: Annotated[
+        Literal["classification", "regression"] | None, Option(help="Default: a guess.")
+    ] = None,
 ) -> None:
     """Draft an assignment from your own data."""
     from grader.draft import draft
 
-    folder = draft(_course(), name, source)
-    say(f"Drafted {short(folder)}. Read it, then: `grader verify {name}`, `grader release {name}`.")
+    spec = draft(_course(), name, source, label, task) / "assignment.toml"
+    say(spec.read_text("utf-8"))
+    say(f"Drafted {short(spec)}, shown above. Correct any wrong guess there.")
+    say(f"Next: `grader verify {name}`, then `grader release {name}`.")
 
 
 @data.command("import")
@@ -97,7 +105,7 @@ def verify(
 
 @app.command()
 def backup(path: Annotated[Path | None, Argument(metavar="[FILE]")] = None) -> None:
-    """Save the course, with its secret, data and gradebook, in one file."""
+    """Save the course, secret and grades included, in one file."""
     from grader.grading import moving
 
     written = moving.backup(Course.find(), path)

@@ -45,7 +45,7 @@ def predict(
     assignment: OptionalId = None,
     out: Annotated[Path | None, Option(metavar="FILE.npy", help="Save the raw outputs.")] = None,
 ) -> None:
-    """Run one model, with an assignment's preprocessing or on the input as it is."""
+    """Run one model on a picture, a table or an array."""
     import io
 
     import numpy as np

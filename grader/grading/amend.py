@@ -17,9 +17,9 @@ from grader.grading.classlist import ClassList, owner_of, same_person
 from grader.grading.marker import Marker
 from grader.grading.progress import Progress
 from grader.grading.records import gradebook
-from grader.grading.update import Graded, publish, publish_course_table, regrade
+from grader.grading.update import Graded, publish, publish_course_table, regrade, reports_of
 from grader.people import Standing, Student
-from grader.report import Reports, remove_student
+from grader.report import remove_student
 from grader.spec.assignment import read_due
 
 if TYPE_CHECKING:
@@ -132,7 +132,7 @@ def export(
         everyone = ClassList.read(book, marker.assignment, attempts).standings
     if not everyone:
         raise UsageError(f"Nobody has been graded for `{assignment}`. Run `grader check` first.")
-    reports = Reports(folder, marker.assignment, marker.exam.dataset)
+    reports = reports_of(marker, folder)
     return lms.export(marker.assignment, everyone, system, out or folder, sheet, reports.page)
 
 

@@ -88,11 +88,10 @@ def publish(
     assignment, folder = marker.assignment, out / marker.assignment.id
     class_list = ClassList.read(Book(marker.database, assignment.id), assignment, attempts)
     standings, notes = class_list.standings, [*notes, *class_list.problems]
-    reports = Reports(folder, assignment, marker.exam.dataset)
+    reports = reports_of(marker, folder)
     for standing in standings:
         reports.write_student(standing)
-    salt = digest("leaderboard", marker.course.secret()).encode()
-    reports.write_class(standings, notes, _copies(marker, standings), salt)
+    reports.write_class(standings, notes, _copies(marker, standings))
     was = {s.student.id: s.score for s in before if s.score is not None and s.attempts}
     changes = [
         Change(s.student.id, was[s.student.id], s.score)
@@ -100,6 +99,11 @@ def publish(
         if was.get(s.student.id, s.score) != s.score
     ]
     return Graded(assignment, standings, changes, notes, folder)
+
+
+def reports_of(marker: Marker, folder: Path) -> Reports:
+    salt = digest("leaderboard", marker.course.secret()).encode()
+    return Reports(folder, marker.assignment, marker.exam.dataset, salt)
 
 
 def publish_course_table(marker: Marker, fresh: Sequence[Graded], out: Path) -> list[str]:
