@@ -1,0 +1,152 @@
+"""An ONNX graph under construction."""
+
+import sys
+from dataclasses import dataclass, replace
+from importlib.util import find_spec, module_from_spec, spec_from_file_location
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from grader.model import Shape
+
+_IR_VERSION, _OPSET = 9, 20
+_LARGEST_EMBEDDED = 1024
+
+
+def _schema() -> Any:
+    """ONNX's protobuf classes alone. Importing the whole package takes most of a second."""
+    name = "onnx.onnx_ml_pb2"
+    if name in sys.modules:
+        return sys.modules[name]
+    package = find_spec("onnx")
+    assert package and package.origin
+    spec = spec_from_file_location(name, Path(package.origin).with_name("onnx_ml_pb2.py"))
+    assert spec and spec.loader
+    module = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+_onnx = _schema()
+_Attribute, _Tensor = _onnx.AttributeProto, _onnx.TensorProto
+
+
+class Unsupported(Exception):
+    """Something that this engine does not fully understand. The text names it."""
+
+
+@dataclass(frozen=True)
+class Value:
+    """A tensor in the graph."""
+
+    name: str
+    shape: Shape
+    """As Keras sees one example."""
+    moved: bool = False
+    """Whether the last axis is stored first. ONNX convolves that way round, and values stay so
+    from one convolution to the next."""
+
+    def stored_axis(self, axis: int) -> int:
+        """Where a Keras axis, which counts the batch, is in the stored tensor."""
+        rank = len(self.shape)
+        axis = axis + rank + 1 if axis < 0 else axis
+        if not 0 < axis <= rank:
+            raise Unsupported("working across the batch")
+        return (axis % rank + 1) if self.moved else axis
+
+
+class Graph:
+    def __init__(self, input_shape: Shape) -> None:
+        self.input = Value("input", input_shape)
+        self.weights: dict[str, NDArray[Any]] = {}
+        """The large constants, which are handed to the runtime in place instead of serialised."""
+        self.operators: set[str] = set()
+        self._model = _onnx.ModelProto(ir_version=_IR_VERSION, opset_import=[{"version": _OPSET}])
+        self._graph = self._model.graph
+        self._graph.name = "model"
+
+    def op(self, kind: str, *inputs: str, **attributes: Any) -> str:
+        """Add a node and return the name of its output."""
+        output = f"v{len(self._graph.node)}"
+        node = self._graph.node.add(op_type=kind, input=inputs, output=[output])
+        for name, value in attributes.items():
+            if isinstance(value, float):
+                node.attribute.add(name=name, type=_Attribute.FLOAT, f=value)
+            elif isinstance(value, int):
+                node.attribute.add(name=name, type=_Attribute.INT, i=value)
+            elif isinstance(value, str):
+                node.attribute.add(name=name, type=_Attribute.STRING, s=value.encode())
+            else:
+                node.attribute.add(name=name, type=_Attribute.INTS, ints=value)
+        self.operators.add(kind)
+        return output
+
+    def map(self, kind: str, x: Value, *operands: Value | ArrayLike, **attributes: Any) -> Value:
+        """An operator that keeps the shape and layout of `x`. Constants broadcast as in NumPy."""
+        names = [self.operand(operand, x) for operand in operands]
+        return replace(x, name=self.op(kind, x.name, *names, **attributes))
+
+    def operand(self, operand: Value | ArrayLike, like: Value) -> str:
+        """A tensor of the same rank, or a constant, laid out as `like` is."""
+        if isinstance(operand, Value):
+            return (self.moved(operand) if like.moved else self.plain(operand)).name
+        array = np.asarray(operand, np.float32)
+        missing = len(like.shape) + 1 - array.ndim
+        if missing < 0 or (missing == 0 and len(array) > 1):
+            raise Unsupported("a constant that spans the batch")
+        if like.moved and array.ndim:
+            array = np.moveaxis(array.reshape((1,) * missing + array.shape), -1, 1)
+        return self.floats(array)
+
+    def floats(self, values: ArrayLike) -> str:
+        return self._constant(np.asarray(values, np.float32, order="C"), _Tensor.FLOAT)
+
+    def integers(self, values: ArrayLike) -> str:
+        return self._constant(np.asarray(values, np.int64, order="C"), _Tensor.INT64)
+
+    def reshape(self, name: str, shape: Shape) -> Value:
+        return Value(self.op("Reshape", name, self.integers([-1, *shape])), shape)
+
+    def plain(self, x: Value) -> Value:
+        """`x`, stored as Keras would."""
+        if not x.moved:
+            return x
+        order = [0, *range(2, len(x.shape) + 1), 1]
+        return Value(self._transposed(x, order, x.shape), x.shape)
+
+    def moved(self, x: Value) -> Value:
+        """`x`, stored with its last axis first."""
+        rank = len(x.shape)
+        if x.moved or rank < 2:
+            return x
+        stored = (x.shape[-1], *x.shape[:-1])
+        return Value(self._transposed(x, [0, rank, *range(1, rank)], stored), x.shape, moved=True)
+
+    def serialised(self, output: Value) -> bytes:
+        result = self.op("Identity", self.plain(output).name)
+        for ends, name, shape in (
+            (self._graph.input, self.input.name, self.input.shape),
+            (self._graph.output, result, output.shape),
+        ):
+            sizes = [{"dim_param": "examples"}, *({"dim_value": size} for size in shape)]
+            tensor = {"elem_type": _Tensor.FLOAT, "shape": {"dim": sizes}}
+            ends.add(name=name, type={"tensor_type": tensor})
+        return bytes(self._model.SerializeToString())
+
+    def _transposed(self, x: Value, order: list[int], stored: Shape) -> str:
+        if x.shape[-1] == 1:  # A single channel lies in memory the same way at either end.
+            return self.reshape(x.name, stored).name
+        return self.op("Transpose", x.name, perm=order)
+
+    def _constant(self, array: NDArray[Any], kind: int) -> str:
+        name = f"c{len(self._graph.initializer)}"
+        tensor = self._graph.initializer.add(name=name, data_type=kind, dims=array.shape)
+        if array.nbytes <= _LARGEST_EMBEDDED:
+            tensor.raw_data = array.tobytes()
+        else:
+            tensor.data_location = _Tensor.EXTERNAL
+            tensor.external_data.add(key="location", value="memory")
+            self.weights[name] = array
+        return name

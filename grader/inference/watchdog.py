@@ -1,0 +1,83 @@
+"""Ends a worker that is past its limits or stuck. The clock alone never does."""
+
+import sys
+import threading
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from grader.errors import GraderError, WorkerError
+from grader.inference.process import Process
+from grader.inference.replies import out_of_memory, out_of_time
+from grader.limits import Limits
+
+_TICK = 0.25
+_PATIENCE = (5, 30)
+"""Seconds that a worker may neither run nor wait for a core: its time limit, kept within these."""
+
+
+@dataclass(eq=False)
+class Watch:
+    """One request that a worker has yet to answer."""
+
+    process: Process
+    limits: Limits
+    verdict: GraderError | None = None
+    _ticks: int = 0
+    _idle: float = 0
+    _seconds: float = 0
+
+    def tick(self) -> None:
+        self._ticks += 1
+        if self._ticks > 1 and self.examine():  # Most requests are over before a second look.
+            self.process.kill()
+
+    def examine(self) -> GraderError | None:
+        """Also works on a forked worker that has died, since it is reaped only when released."""
+        import psutil
+
+        if self.verdict is None:
+            with suppress(psutil.Error):
+                self.verdict = self._judge(psutil.Process(self.process.greeting["pid"]))
+        return self.verdict
+
+    def _judge(self, worker: Any) -> GraderError | None:
+        start, limits = self.process.greeting, self.limits
+        seconds = sum(worker.cpu_times()[:2]) - start.get("seconds", 0)
+        if seconds > limits.cpu_seconds:
+            return out_of_time(limits)
+        if (
+            "memory" in start
+            and worker.memory_info().rss - start["memory"] > limits.memory_mb << 20
+        ):
+            return out_of_memory(limits)
+        if seconds == self._seconds and not _waits_for_a_core(worker):
+            self._idle += _TICK
+        self._seconds = seconds
+        if self._idle > min(max(limits.cpu_seconds, _PATIENCE[0]), _PATIENCE[1]):
+            return WorkerError("The worker stopped making progress, and was ended.")
+        return None
+
+
+def _waits_for_a_core(worker: Any) -> bool:
+    """Only Linux tells. Elsewhere every process that exists is said to be running."""
+    import psutil
+
+    return sys.platform == "linux" and any(
+        psutil.Process(thread.id).status() == psutil.STATUS_RUNNING for thread in worker.threads()
+    )
+
+
+class Watchdog:
+    def __init__(self) -> None:
+        self.watches: set[Watch] = set()
+        self._stopped = threading.Event()
+        threading.Thread(target=self._patrol, name="watchdog", daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopped.set()
+
+    def _patrol(self) -> None:
+        while not self._stopped.wait(_TICK):
+            for watch in self.watches.copy():
+                watch.tick()

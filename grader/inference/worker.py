@@ -1,0 +1,112 @@
+"""The worker's side of the conversation: open one model, then answer questions about it."""
+
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from grader.errors import Refusal
+from grader.inference.channel import Channel, Header, Payload
+from grader.inference.job import Job
+from grader.inference.replies import failure_reply, out_of_memory, out_of_time
+from grader.inference.summary import summarise
+from grader.integrity.fingerprint import fingerprint
+from grader.model import Engine
+from grader.modelfile import custom_layer_names, read_model
+from grader.modelfile.network import Network
+
+Floats = NDArray[np.float32]
+Run = Callable[[Floats, int], NDArray[Any]]
+"""From examples, and the number of cores that are free, to outputs."""
+
+
+class NeedsKeras(Exception):
+    """The fast engine passes. The text says why."""
+
+
+@dataclass
+class Conversation:
+    channel: Channel
+    engine: Engine
+    confine: Callable[[Job], None]
+    receive_inputs: Callable[[Header], Floats]
+
+    def hold(self) -> None:
+        """Serve one submission, until the grader is done with it."""
+        request, _ = self.channel.receive()
+        self._job = Job.from_json(request["job"])
+        self._deadline = time.process_time() + self._job.limits.cpu_seconds
+        self._answer(self._open, request["reason"])
+        while request := self.channel.receive()[0]:
+            self._answer(self._predict, self.receive_inputs(request), request["cores"])
+
+    def _answer(self, work: Callable[..., tuple[Header, Payload]], *arguments: object) -> None:
+        try:
+            reply = work(*arguments)
+            if time.process_time() > self._deadline:
+                raise out_of_time(self._job.limits)
+        except NeedsKeras as reason:
+            reply = {"needs_keras": str(reason)[:300]}, b""
+        except Exception as error:
+            cause = out_of_memory(self._job.limits) if _lacked_memory(error) else error
+            reply = failure_reply(cause), b""
+        self.channel.send(*reply)
+
+    def _open(self, reason: str) -> tuple[Header, Payload]:
+        job = self._job
+        self.confine(job)
+        custom = custom_layer_names(job.custom_layers) if job.custom_layers else ()
+        network = read_model(job.file, job.limits, job.input_shape, custom)
+        self._shape = network.input_shape
+        if self.engine == "onnx":
+            self._run = _on_onnx(network)
+        else:
+            network, self._run = _on_keras(network, job)
+        summary = summarise(network, self.engine, reason)
+        return {"summary": asdict(summary)}, fingerprint(network)
+
+    def _predict(self, x: Floats, cores: int) -> tuple[Header, Payload]:
+        outputs = self._run(x.reshape(len(x), *self._shape), cores)
+        return {}, np.asarray(outputs, np.float32).tobytes()
+
+
+def _on_onnx(network: Network) -> Run:
+    from grader.inference.onnx_engine import OnnxEngine
+
+    engine = _or_else_keras(OnnxEngine, network)
+    return lambda x, cores: _or_else_keras(engine.run, x, cores)
+
+
+def _or_else_keras(work: Callable[..., Any], *arguments: object) -> Any:
+    from grader.inference.onnx_engine import Unsupported
+
+    try:
+        return work(*arguments)
+    except Unsupported as reason:
+        raise NeedsKeras(reason) from None
+    except Exception as error:
+        if _lacked_memory(error):
+            raise
+        raise NeedsKeras(f"the fast engine failed: {error!r}") from None
+
+
+def _on_keras(network: Network, job: Job) -> tuple[Network, Run]:
+    """Also returns the network with the shapes that only Keras can tell."""
+    from grader.inference.keras_engine import KerasEngine
+
+    engine = KerasEngine(network, job.custom_layers, job.limits)
+    return engine.network, lambda x, _cores: engine.run(x)
+
+
+def _lacked_memory(error: BaseException | None) -> bool:
+    """Each library has its own way of saying so, and Keras wraps what TensorFlow raises."""
+    if error is None:
+        return False
+    if isinstance(error, MemoryError) or type(error).__name__ == "ResourceExhaustedError":
+        return True
+    phrases = ("bad_alloc", "Failed to allocate memory")
+    said_so = not isinstance(error, Refusal) and any(phrase in str(error) for phrase in phrases)
+    return said_so or _lacked_memory(error.__context__)
