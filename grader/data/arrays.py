@@ -97,7 +97,7 @@ def read_batches(path: Path, members: Members, data: Data, task: Task) -> Pool:
         for name, batch in batches.items():
             planes = batch["data"].array
             side = round((planes.shape[1] / 3) ** 0.5)
-            x = as_inputs(planes.reshape(-1, 3, side, side), data.shape, path)
+            x = as_inputs(planes.reshape(-1, 3, side, side).transpose(0, 2, 3, 1), data.shape, path)
             y = as_labels(np.array(batch["labels"]), task, path, names)
             labelled.append((x, y, name == "test_batch"))
     except (pickle.PickleError, ValueError, LookupError, TypeError, AttributeError) as error:

@@ -13,6 +13,9 @@ from typing import Any
 
 from grader.errors import UsageError
 
+MAX_MEGABYTES = 50
+MAX_CELLS = 5_000_000
+
 _XLSX = b"PK\x03\x04"
 _XLS = (b"\xd0\xcf\x11\xe0", b"\x09\x00\x04\x00", b"\x09\x02\x06\x00", b"\x09\x04\x06\x00")
 _NUMERIC = re.compile(r"[-+]?[.,]?\d+([.,]\d*)?([eE][-+]?\d+)?(?<!,)")
@@ -35,6 +38,8 @@ def read_rows(path: Path) -> list[list[str]]:
 def read_sheet(path: Path) -> Sheet:
     """The format is told from the content. Of a workbook, the visible sheet with most cells."""
     try:
+        if path.stat().st_size > MAX_MEGABYTES << 20:
+            raise _too_large(path)
         content = path.read_bytes()
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror}.") from None
@@ -43,6 +48,13 @@ def read_sheet(path: Path) -> Sheet:
     else:
         rows, delimiter = _text_rows(path, content)
     return Sheet({n: row for n, row in enumerate(rows, 1) if "".join(row).strip()}, delimiter)
+
+
+def _too_large(path: Path) -> UsageError:
+    return UsageError(
+        f"{path} is past the limit for a table, {MAX_MEGABYTES} MB and {MAX_CELLS:,} cells. "
+        f"Larger data can be given as an .npz file."
+    )
 
 
 def _text_rows(path: Path, content: bytes) -> tuple[list[list[str]], str]:
@@ -56,6 +68,9 @@ def _text_rows(path: Path, content: bytes) -> tuple[list[list[str]], str]:
             text, delimiter = text[declared.end() :], declared[1]
         else:
             delimiter = _delimiter(text, spaces=path.suffix.lower() not in (".csv", ".tsv"))
+        width = max(map(len, _split(text, delimiter, _SAMPLE)), default=0)
+        if width * text.count("\n") > MAX_CELLS:
+            raise _too_large(path)
         return _split(text, delimiter), delimiter
     except (UnicodeError, csv.Error) as error:
         raise UsageError(f"{path} cannot be read as a table: {error}.") from None
@@ -99,6 +114,8 @@ def _workbook_rows(path: Path, content: bytes) -> list[list[str]]:
     texts = [[[_cell_text(value) for value in row] for row in sheet] for sheet in sheets]
     rows = max(texts, key=lambda sheet: sum(bool(c) for row in sheet for c in row), default=[])
     width = max((i for row in rows for i, cell in enumerate(row, 1) if cell), default=0)
+    if width * sum(map(any, rows)) > MAX_CELLS:
+        raise _too_large(path)
     return [row[:width] + [""] * (width - len(row)) if any(row) else [] for row in rows]
 
 

@@ -1,0 +1,103 @@
+from datetime import date
+
+import pytest
+from openpyxl import Workbook
+
+from grader.errors import UsageError
+from grader.tables import read_rows
+from grader.tables.columns import read_table
+
+CLEAN = "peso,preço,kind\n1.5,1200.25,a\n-2,30,b\n0.125,4,a\n"
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+VALUES = {"peso": [1.5, -2, 0.125], "preço": [1200.25, 30, 4], "kind": ["a", "b", "a"]}
+
+
+def values(tmp_path, content, name="table.txt"):
+    if content is not None:
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    table = read_table(tmp_path / name)
+    return {
+        column.name: list(
+            (column.cells if column.kind == "text" else table.numbers(column)).values()
+        )
+        for column in table.columns
+    }
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        GERMAN,
+        GERMAN.replace("1200", "1.200"),
+        GERMAN.replace(";", "  "),
+        "sep=;\r\n" + GERMAN,
+        CLEAN.replace(",", "\t").replace("1200", "1,200"),
+        CLEAN.replace(",", ", "),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("\n", ",\n,,,\n\n"),
+        CLEAN.replace("-2", "−2").replace("30", "€30"),
+        "Weights, spring 2024\n\n" + CLEAN + "\nSource: the lab\n",
+        "Weights;;\n" + GERMAN + "Total;-0,375;1234,25\n",
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        CLEAN.encode("cp1252"),
+    ],
+)
+def test_a_table_reads_the_same_however_it_was_saved(tmp_path, content):
+    assert values(tmp_path, content) == VALUES
+
+
+def test_a_workbook_is_read_from_its_fullest_sheet(tmp_path):
+    book = Workbook()
+    book.active.append(["Read me first"])
+    sheet = book.create_sheet()
+    sheet.append(["Weights"])
+    sheet.append([None, "day", *VALUES])
+    for day, *row in zip((1, 2, 9), *VALUES.values(), strict=True):
+        sheet.append([None, date(2024, 3, day), *row])
+    book.save(tmp_path / "book.xlsx")
+    assert values(tmp_path, None, "book.xlsx") == {"day": [1, 2, 9], **VALUES}
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("1.5 2\n3 4", {"column 1": [1.5, 3], "column 2": [2, 4]}),
+        ("0,1,2,kind\n5,7,6,a", {"0": [5], "1": [7], "2": [6], "kind": ["a"]}),
+        ("x,sign\n1,+\n2,-\nNA,+", {"x": [1, 2], "sign": ["+", "-", "+"]}),
+        ("day,n\n12/03/2020,5%\n13/03/2020,50%", {"day": [1, 2], "n": [0.05, 0.5]}),
+    ],
+)
+def test_headers_missing_values_and_dates(tmp_path, content, expected):
+    assert values(tmp_path, content) == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("a;b\n1.200;3\n950;4", "row 2, a: '1.200' may have a decimal mark or a thousands mark"),
+        ("a,b\n01/02/2020,1\n01/03/2020,2", "the day or the month first"),
+        ("a,b\n1,2\n\n2,3x\n3,4", "row 4, b: '3x' is not a number"),
+        ("a,b\n1,2\n1e999,3\n3,4", "'1e999' is not a number"),
+        ("a,b\n1,2\n2,5,3\n3,4", "row 3: 3 cells, where other rows have 2"),
+        ("a,b\n", "no rows"),
+        (b"\x89PNG\0\0", "is not a table"),
+        (b"PK\x03\x04 cut short", "cannot be read as an Excel workbook"),
+        pytest.param("1,2,3,4,5,6\n" * 900_000, "past the limit", id="too many cells"),
+    ],
+)
+def test_a_doubtful_table_is_refused_with_the_cause(tmp_path, content, cause):
+    with pytest.raises(UsageError, match=cause):
+        values(tmp_path, content)
+
+
+def test_rows_keep_their_text(tmp_path):
+    (tmp_path / "names.txt").write_text("Ada Example\nBo Sample\n")
+    (tmp_path / "roster.csv").write_text('Class list\nid;name\n\n007;"Sample; Bo"\n')
+    assert read_rows(tmp_path / "names.txt") == [["Ada Example"], ["Bo Sample"]]
+    assert read_rows(tmp_path / "roster.csv") == [
+        ["Class list"],
+        ["id", "name"],
+        ["007", "Sample; Bo"],
+    ]
