@@ -87,6 +87,11 @@ def match(students: Sequence[Student], roster: Sequence[Student]) -> Matches:
     return found
 
 
+def same_name(identity: str, entry: Student) -> bool:
+    """Whether an id such as `quillmara_3107` is made of this person's name."""
+    return _squashed(identity.removesuffix(f"_{entry.lms_id}")) in _name_orders(entry)
+
+
 def _differ(a: Student, b: Student) -> bool:
     """Whether ids show that these are two people, however alike their names."""
     if a.lms == b.lms and a.lms_id and b.lms_id:
@@ -111,7 +116,8 @@ def _squashed(text: str) -> str:
 
 
 def _team(entry: Student) -> list[str]:
-    return [_squashed(entry.group)]
+    """A group called `A` or `2` is a lab section, and no name that a team would hand in under."""
+    return [name] if len(name := _squashed(entry.group)) > 2 else []
 
 
 def _system_id(student: Student) -> list[str]:

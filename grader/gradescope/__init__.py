@@ -1,0 +1,5 @@
+"""An autograder for Gradescope: `bundle` makes the zip, and `autograder` runs inside it."""
+
+from grader.gradescope.bundle import build_bundle
+
+__all__ = ["build_bundle"]

@@ -1,0 +1,58 @@
+"""Grading one submission inside Gradescope's container: `python -m` this, with `/autograder`."""
+
+import json
+import sys
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from grader.course import Course
+from grader.dataset import Dataset
+from grader.errors import Refusal, WorkerError
+from grader.files import write_atomically
+from grader.gradebook import Attempt, open_database
+from grader.gradescope.contents import unpack
+from grader.gradescope.results import Json, results
+from grader.grading.digest import model_digest
+from grader.grading.marker import Marker
+from grader.i18n import Message
+from grader.inference.workers import Workers
+from grader.intake import collect
+from grader.result import Result
+from grader.scoring import refused
+from grader.spec.assignment import Integrity
+
+
+def grade(root: Path) -> Json:
+    """Raises where the grader fails, which leaves the results that `run_autograder` put there."""
+    assignment, dataset = unpack(root / "source")
+    assignment = assignment.model_copy(update={"integrity": Integrity(copies=False)})
+    name, course = assignment.id, Course(root / "source")
+    with TemporaryDirectory() as scratch, open_database(None) as database, Workers(1) as pool:
+        intake = collect([root / "submission"], Path(scratch), [name], assignment.limits, name, "-")
+        [submission] = intake.submissions
+        if (file := submission.file) is None:
+            message = Message(
+                'No model was handed in. Save yours with `model.save("{name}.keras")` and hand in '
+                "that file.",
+                {"name": name},
+            )
+            nothing = refused(Refusal("invalid", "missing", message), assignment)
+            return results(assignment, submission, replace(nothing, status="missing"), None)
+        attempt = Attempt("", model_digest(file), "", practice=submission.practice)
+
+        def judged(data: Dataset) -> Result:
+            marker = Marker.on(course, assignment, data, database, pool)
+            marked = marker.mark(attempt, submission.refusal or file)
+            if marked.result is None or marked.result.status == "error":
+                raise WorkerError(" ".join(marked.alerts))
+            return marked.result
+
+        public = judged(replace(dataset, held_out=None))
+        final = judged(dataset) if public.status in ("passed", "failed") else None
+    return results(assignment, submission, public, final)
+
+
+if __name__ == "__main__":
+    folder = Path(sys.argv[1])
+    write_atomically(folder / "results" / "results.json", json.dumps(grade(folder), indent=1))

@@ -1,0 +1,91 @@
+"""Finding the column for an assignment's marks in an LMS's sheet, and what it is out of."""
+
+import re
+from dataclasses import dataclass
+
+from grader.errors import UsageError
+from grader.intake.names import words
+from grader.intake.roster import ClassSheet, heading
+from grader.spec import Assignment
+from grader.tables.values import Mark, decimal_mark, number
+
+_ASSIGNMENT = {
+    "canvas": r"(?P<title>.+) \(\d+\)",
+    "blackboard": r"(?P<title>.+?)(?: ?\[[^\[\d]*(?P<maximum>\d[\d.,]*)?[^\[]*\])? ?\|\d+",
+    "brightspace": r"(?P<title>.+) Points Grade(?: <(?:.*?MaxPoints:(?P<maximum>[\d.,]+))?.*>)?",
+}
+_MOODLE_GRADE = ("grade", "bewertung", "calificacion", "note", "nota", "valutazione", "nilai")
+
+
+@dataclass(frozen=True)
+class Column:
+    index: int
+    maximum: float | None
+    mark: Mark
+    """The decimal mark that the sheet uses."""
+
+
+def find_column(sheet: ClassSheet, system: str, assignment: Assignment, name: str | None) -> Column:
+    header = [cell.strip() for cell in sheet.sheet.rows[sheet.header]]
+    if system == "moodle":
+        index = _named(dict(enumerate(header)), header, name) if name else _moodle_grade(header)
+        # `Maximum grade` comes next, in every language.
+        stated = _cell(sheet.sheet.rows[min(sheet.students)], index + 1)
+    else:
+        parsed = {i: re.fullmatch(_ASSIGNMENT[system], cell) for i, cell in enumerate(header)}
+        titles = {i: match["title"] for i, match in parsed.items() if match}
+        index = _named(titles, header, name) if name else _guessed(titles, header, assignment)
+        match = parsed[index]
+        stated = (match and match.groupdict().get("maximum")) or _points_possible(sheet, index)
+    marks = [_cell(sheet.sheet.rows[n], index) for n in sheet.students]
+    mark = decimal_mark([stated, *marks]) or ("," if sheet.sheet.delimiter == ";" else ".")
+    if system == "moodle" and re.fullmatch(r"\d+,\d+", stated):
+        mark = ","
+    maximum = number(stated, mark)
+    if not maximum and (stated or system == "moodle"):
+        raise UsageError(
+            f"The column `{header[index]}` is not out of a number of points (its maximum is "
+            f"`{stated[:40]}`). Give it one in the LMS, and download the sheet again."
+        )
+    return Column(index, maximum, mark)
+
+
+def _cell(row: list[str], index: int) -> str:
+    return row[index].strip() if index < len(row) else ""
+
+
+def _points_possible(sheet: ClassSheet, index: int) -> str:
+    rows = (row for row in sheet.sheet.rows.values() if heading(row[0]) == "pointspossible")
+    return _cell(next(rows, []), index)
+
+
+def _moodle_grade(header: list[str]) -> int:
+    found = [i for i, cell in enumerate(header) if heading(cell) in _MOODLE_GRADE]
+    return _only(found, dict(enumerate(header)), header, "the grade")
+
+
+def _named(titles: dict[int, str], header: list[str], name: str) -> int:
+    found = [i for i, cell in enumerate(header) if cell == name.strip()]
+    found = found or [i for i, title in titles.items() if words(title) == words(name)]
+    return _only(found, titles, header, f"`{name}`")
+
+
+def _guessed(titles: dict[int, str], header: list[str], assignment: Assignment) -> int:
+    """The one called as the assignment is, else the one that mentions it, else the only one."""
+    own = [f" {' '.join(words(name))} " for name in (assignment.title, assignment.id)]
+    spelled = {i: f" {' '.join(words(title))} " for i, title in titles.items()}
+    exact = [i for i, title in spelled.items() if title in own]
+    partly = [i for i, title in spelled.items() if any(name in title for name in own)]
+    return _only(exact or partly or list(titles), titles, header, f"`{assignment.id}`")
+
+
+def _only(found: list[int], titles: dict[int, str], header: list[str], what: str) -> int:
+    if len(found) == 1:
+        return found[0]
+    options = ", ".join(f"`{header[i]}`" for i in found or titles)
+    raise UsageError(
+        f"No telling which column of the sheet is for {what}. Name it with `--column`: {options}."
+        if options
+        else f"The sheet has no column for {what}. Add the assignment in the LMS, and download "
+        f"the sheet again."
+    )

@@ -1,0 +1,43 @@
+"""The class's grades as an Excel workbook."""
+
+import io
+from collections.abc import Sequence
+from pathlib import Path
+
+from grader.files import write_atomically
+from grader.people import Standing
+from grader.report.records import grades_table
+from grader.spec import Assignment
+
+
+def write_workbook(target: Path, assignment: Assignment, standings: Sequence[Standing]) -> Path:
+    from openpyxl import Workbook
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+    from openpyxl.styles import Font
+
+    header, rows = grades_table(assignment, list(standings))
+    details = ("email", "username", "number")
+    for row, standing in zip(rows, standings, strict=True):
+        row += [getattr(standing.student, detail) for detail in details]
+    book = Workbook()
+    sheet = book.active
+    sheet.title = "Grades"
+    sheet.append([*header, *details])
+    for i, values in enumerate(rows, 2):
+        for j, value in enumerate(values, 1):
+            cell = sheet.cell(i, j)
+            if not isinstance(value, str):
+                cell.value = value
+            elif value:
+                cell.value = ILLEGAL_CHARACTERS_RE.sub("\ufffd", value)
+                cell.data_type = "s"  # Or else a leading `=` makes it a formula.
+    for column in sheet.columns:
+        column[0].font = Font(bold=True)
+        longest = max(len(cell.value) for cell in column if isinstance(cell.value, str))
+        sheet.column_dimensions[column[0].column_letter].width = min(longest, 50) + 4
+    sheet.freeze_panes = "B2"
+    sheet.auto_filter.ref = sheet.dimensions
+    buffer = io.BytesIO()
+    book.save(buffer)
+    write_atomically(target, buffer.getvalue())
+    return target
