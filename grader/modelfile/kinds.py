@@ -327,6 +327,8 @@ RECURRENT = frozenset(
 
 def weight_names(kind: str, settings: shapes.Settings) -> tuple[str, ...]:
     """The weights that a built-in layer with these settings has, not counting inner layers."""
+    if kind not in KINDS or not KINDS[kind].weights:
+        return ()
     get = settings.get
     switches = {
         "bias": get("use_bias") or get("bias_axes"),

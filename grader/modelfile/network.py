@@ -33,6 +33,9 @@ class Layer:
     trainable: bool = True
     dtype: str = "float32"
     """The layer's dtype policy."""
+    weight_paths: tuple[str, ...] | None = None
+    """None for a built-in layer. For an instructor's class, where each weight was saved within
+    the layer (`dense/vars/0`), or nothing if the file lists them in order."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,235 @@
+"""From a file's JSON to checked `Part`s. Only what the allow-lists name gets through."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from grader.limits import Limits
+from grader.modelfile import causes, dialects, wiring
+from grader.modelfile.kinds import KINDS, PASS_THROUGH, RECURRENT
+from grader.modelfile.literals import decode, dtype_policy, plain
+from grader.modelfile.operations import OPERATIONS
+from grader.modelfile.parts import LISTS, Call, OpenShape, Part, Ref, leaves
+from grader.modelfile.settings import Checker, Setting, is_inert, optional, require, size
+
+MISREAD = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
+"""What JSON of an unexpected form raises while it is taken apart."""
+
+_MODELS = ("Sequential", "Functional", "Model")
+_INPUT_SHAPE = ("batch_shape", "batch_input_shape")
+_COMMON = ("name", "trainable", "dtype", *_INPUT_SHAPE)
+_TRAINING_ONLY = re.compile(
+    r"\w+_(initializer|regularizer|constraint)|(recurrent_)?dropout|(renorm_)?momentum"
+    r"|renorm_clipping|seed|synchronized|fused|virtual_batch_size|unit_forget_bias|stateful|unroll"
+    r"|implementation|use_cudnn|flash_attention|lora_(rank|alpha)|power_iterations|input_length"
+    r"|(query|key|value)_shape|vocabulary_(size|dtype)|num_bins|epsilon|autocast"
+)
+"""Settings with no bearing on what a trained layer answers, unless its kind lists them."""
+
+_NEVER_RUN = frozenset(
+    """CuDNNGRU CuDNNLSTM FlaxLayer HashedCrossing JaxLayer LocallyConnected1D LocallyConnected2D
+    MaxNumBoundingBoxes ReversibleEmbedding STFTSpectrogram StringLookup TFSMLayer TernaryDense
+    TextVectorization TorchModuleWrapper""".split()  # noqa: SIM905
+)
+_FIRST_ARGUMENT = ("inputs", "x", "data", "sequences", "sequence", "query")
+_CALL_OPTIONS = re.compile(
+    r"((attention|query|value|key)_)?mask|initial_state|use_causal_mask|return_attention_scores"
+)
+
+
+def read_architecture(
+    config: Any, keras_version: str, limits: Limits, custom_layers: Collection[str]
+) -> Part:
+    if not isinstance(config, dict) or not {"class_name", "config"} <= config.keys():
+        raise causes.not_a_model()
+    if config["class_name"] == "Lambda" or config["class_name"] in KINDS:
+        raise causes.not_a_model()
+    if config["class_name"] not in _MODELS or not dialects.is_built_in(config):
+        raise causes.subclassed(config["class_name"])
+    require(not keras_version.startswith("1."))
+    keras2 = keras_version.startswith("2.")
+    return _Parser(keras2, limits, custom_layers).part(config)
+
+
+@dataclass
+class _Parser:
+    keras2: bool
+    limits: Limits
+    custom_layers: Collection[str]
+    parts: int = 0
+
+    def part(self, entry: dict[str, Any]) -> Part:
+        self._count(1)
+        saved_as, config = entry["class_name"].rpartition(">")[2], entry["config"]
+        if saved_as == "Sequential" and isinstance(config, list):
+            config = {"layers": config}
+        if saved_as in ("Lambda", "__lambda__"):
+            raise causes.lambda_layer(config.get("name", saved_as))
+        built_in = dialects.is_built_in(entry) and saved_as == entry["class_name"]
+        if not isinstance(config, dict):
+            raise causes.custom_layer(str(config))
+        name = str(config.get("name") or entry.get("name") or saved_as)
+        if ".." in re.split(r"[/\\]", name):
+            raise causes.unsafe(name)
+        shape = next((config[key] for key in _INPUT_SHAPE if config.get(key)), None)
+        part = Part(
+            name,
+            saved_as,
+            saved_as,
+            input_shape=_open_shape(shape),
+            trainable=bool(config.get("trainable", True)),
+            dtype=_checked(name, "dtype", config.get("dtype"), dtype_policy),
+        )
+        if built_in and saved_as == "InputLayer":
+            return part
+        if built_in and saved_as in (*_MODELS, "Pipeline"):
+            return self._model(part, entry, config)
+        kind, modern = dialects.modern_layer(saved_as, config, self.keras2)
+        if built_in and kind in KINDS:
+            return self._layer(replace(part, kind=kind), modern)
+        if saved_as in self.custom_layers and saved_as not in KINDS:
+            return replace(part, settings=_custom_settings(name, config), custom=True)
+        if built_in and kind in _NEVER_RUN:
+            raise causes.unsupported_layer(kind)
+        raise causes.custom_layer(saved_as)
+
+    def _count(self, parts: int) -> None:
+        self.parts += parts
+        # A model and its input are not layers to the person who set the limit.
+        if self.parts > self.limits.layers + 2:
+            raise causes.too_large("layers", self.limits.layers)
+
+    def _layer(self, part: Part, config: dict[str, Any]) -> Part:
+        if part.kind in PASS_THROUGH:
+            return part
+        kind, inner = KINDS[part.kind], {}
+        for role in (*kind.inner, "activation"):
+            if isinstance(config.get(role), list if role in LISTS else dict):
+                held = config.pop(role)
+                inner[role] = tuple(map(self.part, held if role in LISTS else [held]))
+        if "activation" in inner:
+            require("activation" in kind.settings)
+            config["activation"] = "linear"
+        if part.kind == "Bidirectional" and "backward_layer" not in inner:
+            (forward,) = inner["layer"]
+            turned = {**forward.settings, "go_backwards": not forward.settings["go_backwards"]}
+            name = f"backward_{forward.name}"
+            inner["backward_layer"] = (replace(forward, name=name, settings=turned),)
+        require(all(role in inner for role in kind.inner))
+        if part.kind.startswith(("Depthwise", "Separable")) or part.kind.endswith("Transpose"):
+            config.pop("groups", None)  # Keras 2 saved it and never used it.
+        return replace(part, settings=_settings(part.name, kind.settings, config), inner=inner)
+
+    def _model(self, part: Part, entry: dict[str, Any], config: dict[str, Any]) -> Part:
+        if "layers" not in config:
+            raise causes.subclassed(part.name)
+        if len(config["layers"]) > self.limits.layers:
+            self._count(len(config["layers"]) - 1)
+        if part.kind in ("Sequential", "Pipeline"):
+            layers = tuple(map(self.part, config["layers"]))
+            if not layers:
+                raise causes.unbuilt()
+            graph = wiring.chain(layers[0].kind == "InputLayer", len(layers))
+            built = config.get("build_input_shape")
+            built = built or (entry.get("build_config") or {}).get("input_shape")
+            shape = layers[0].input_shape or _open_shape(built)
+        else:
+            layers, graph = self._functional(config)
+            shape = layers[graph.inputs[0].layer].input_shape
+            part = replace(part, saved_as="Functional")
+        return replace(part, inner={"layers": layers}, wiring=graph, input_shape=shape)
+
+    def _functional(self, config: dict[str, Any]) -> tuple[tuple[Part, ...], wiring.Wiring]:
+        entries = config["layers"]
+        places = {entry["name"]: place for place, entry in enumerate(entries)}
+        require(len(places) == len(entries))
+        layers, calls = [], []
+        for entry in entries:
+            operation = dialects.operation(entry) if dialects.is_built_in(entry) else None
+            part = None if operation else self.part(entry)
+            self._count(max(0, len(entry["inbound_nodes"]) - (part is not None)))
+            own = [wiring.read_call(node, places) for node in entry["inbound_nodes"] if node]
+            if part:
+                own = [self._call(part, call) for call in own]
+            else:
+                part, own = _operation(str(operation), entry, own)
+            layers.append(part)
+            calls.append(own)
+        outputs = wiring.read_ends(config["output_layers"], places)
+        if isinstance(entries[outputs[0].layer]["inbound_nodes"][0], dict):
+            # Keras 3 counts a nested model's construction as a call here, and nowhere else.
+            outputs = tuple(
+                replace(ref, call=ref.call - (layers[ref.layer].saved_as == "Functional"))
+                for ref in outputs
+            )
+        inputs = wiring.read_ends(config["input_layers"], places)
+        return tuple(layers), wiring.connect(inputs, calls, outputs)
+
+    def _call(self, part: Part, call: Call) -> Call:
+        """The same call with its tensors in order, and without options that change nothing."""
+        args, options = list(call.args), dict(call.kwargs)
+        # Keras 3 overrides the flag when predicting. Keras 2 would use each batch's statistics.
+        if options.pop("training", None) and self.keras2 and part.kind == "BatchNormalization":
+            raise causes.unknown_setting(part.name, "training", True)
+        if not part.custom:
+            for names in (_FIRST_ARGUMENT, ["value"], ["key"])[len(args) :]:
+                args += [options.pop(name) for name in names if options.get(name) is not None]
+            options = {k: v for k, v in options.items() if not all(map(is_inert, leaves(v)))}
+            for name in options:
+                if not _CALL_OPTIONS.fullmatch(name):
+                    raise causes.unknown_setting(part.name, name, "...")
+        if part.kind in {*RECURRENT, "RNN", "Bidirectional"} and isinstance(args[0], list):
+            args[0], *options["initial_state"] = args[0]
+        if part.kind in PASS_THROUGH:
+            return Call((args[0],))
+        for leaf in leaves([args, options]):
+            if not isinstance(leaf, Ref):
+                plain(leaf)
+        return Call(tuple(args), options)
+
+
+def _operation(name: str, entry: dict[str, Any], calls: list[Call]) -> tuple[Part, list[Call]]:
+    (call,) = calls
+    call, given = dialects.bind(name, entry, call)
+    require(all(isinstance(leaf, Ref | int | float | np.ndarray) for leaf in leaves(call.args)))
+    label = str(entry["name"])
+    settings = {
+        key: _checked(label, key, given.get(key, setting.default), setting.check)
+        for key, setting in OPERATIONS[name].settings.items()
+    }
+    return Part(label, f"ops.{name}", settings=settings), [call]
+
+
+def _settings(layer: str, allowed: Mapping[str, Setting], config: dict[str, Any]) -> dict[str, Any]:
+    for key, value in config.items():
+        known = key in allowed or key in _COMMON or _TRAINING_ONLY.fullmatch(key)
+        if not known and not is_inert(value):
+            raise causes.unknown_setting(layer, key, value)
+    return {
+        key: _checked(layer, key, config.get(key, setting.default), setting.check)
+        for key, setting in allowed.items()
+    }
+
+
+def _custom_settings(layer: str, config: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: _checked(layer, key, value, plain)
+        for key, value in config.items()
+        if key not in _COMMON and not (isinstance(value, dict) and _TRAINING_ONLY.fullmatch(key))
+    }
+
+
+def _checked(layer: str, key: str, value: Any, check: Checker) -> Any:
+    try:
+        return check(decode(value))
+    except MISREAD:
+        if value == "<lambda>":
+            raise causes.lambda_layer(layer) from None
+        raise causes.unknown_setting(layer, key, value) from None
+
+
+def _open_shape(batch_shape: Any) -> OpenShape | None:
+    return tuple(map(optional(size), decode(batch_shape)[1:])) if batch_shape else None

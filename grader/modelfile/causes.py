@@ -1,0 +1,187 @@
+"""Every reason for refusing a model file: one sentence of cause, then the fix."""
+
+from typing import Literal
+
+from grader.errors import Refusal
+from grader.i18n import Message
+
+_SAVE = Message('Run model.save("model.keras") after training, and hand in the file it writes.')
+_AGAIN = Message("Save the model again, wait until the download has finished, and hand in that.")
+_SMALLER = Message("Use fewer or smaller layers, then train and save the model again.")
+_BUILT_IN = Message(
+    "Build the model from the layers in keras.layers, then train and save it again."
+)
+
+
+def _refusal(
+    status: Literal["invalid", "review"], code: str, cause: Message, fix: Message
+) -> Refusal:
+    return Refusal(status, code, Message("{cause} {fix}", {"cause": cause, "fix": fix}))
+
+
+def _shown(value: object) -> str:
+    """Text from the file, made short and printable."""
+    return "".join(c if c.isprintable() else "?" for c in str(value)[:80])
+
+
+def empty() -> Refusal:
+    return _refusal("invalid", "empty_file", Message("The file is empty."), _AGAIN)
+
+
+def damaged() -> Refusal:
+    cause = Message("The file is truncated or damaged, as happens when a download is cut short.")
+    return _refusal("invalid", "damaged_file", cause, _AGAIN)
+
+
+def lfs_pointer() -> Refusal:
+    cause = Message("This is a Git LFS pointer, not the model that it points to.")
+    fix = Message("Run git lfs pull, and hand in the real file.")
+    return _refusal("invalid", "lfs_pointer", cause, fix)
+
+
+def web_page() -> Refusal:
+    cause = Message("This is an HTML page or a link, such as a Drive download page, not a model.")
+    fix = Message("Open the link in a browser, press Download, and hand in the file that arrives.")
+    return _refusal("invalid", "web_page", cause, fix)
+
+
+def notebook() -> Refusal:
+    return _refusal("invalid", "notebook", Message("This is a notebook, not a saved model."), _SAVE)
+
+
+def script() -> Refusal:
+    cause = Message("This is a Python script, not a saved model.")
+    return _refusal("invalid", "script", cause, _SAVE)
+
+
+def other_format(name: str) -> Refusal:
+    cause = Message("This is in {format} format, not a Keras model file.", {"format": name})
+    return _refusal("invalid", name.lower().replace(".", ""), cause, _SAVE)
+
+
+def archive() -> Refusal:
+    cause = Message("This is an archive or folder of other files, not a Keras model.")
+    return _refusal("invalid", "archive", cause, _SAVE)
+
+
+def not_a_model() -> Refusal:
+    return _refusal("invalid", "not_a_model", Message("This is not a Keras model file."), _SAVE)
+
+
+def weights_only() -> Refusal:
+    cause = Message("The file holds weights only, with no architecture: save_weights() wrote it.")
+    return _refusal("invalid", "weights_only", cause, _SAVE)
+
+
+def architecture_only() -> Refusal:
+    cause = Message("The file holds the architecture only, with no weights.")
+    return _refusal("invalid", "architecture_only", cause, _SAVE)
+
+
+def unbuilt() -> Refusal:
+    cause = Message("The model was saved before it was built or trained, so it has no weights.")
+    return _refusal("invalid", "unbuilt_model", cause, _SAVE)
+
+
+def wrong_weights(layer: str) -> Refusal:
+    cause = Message(
+        "The weights in the file do not match the architecture, at '{layer}'.",
+        {"layer": _shown(layer)},
+    )
+    return _refusal("invalid", "wrong_weights", cause, _SAVE)
+
+
+def diverged(layer: str) -> Refusal:
+    cause = Message(
+        "Layer '{layer}' has NaN or infinite weights: training diverged.", {"layer": _shown(layer)}
+    )
+    fix = Message(
+        "Check the data for NaN, and train a new model with a lower learning rate, "
+        "such as keras.optimizers.Adam(1e-4)."
+    )
+    return _refusal("invalid", "nan_weights", cause, fix)
+
+
+def unsafe(what: str) -> Refusal:
+    cause = Message(
+        "The file points to data outside itself ({what}), which Keras never writes.",
+        {"what": _shown(what)},
+    )
+    return _refusal("invalid", "unsafe_file", cause, _SAVE)
+
+
+def too_large(limit: str, most: int) -> Refusal:
+    cause = Message(
+        "The model is too large: it is past the limit {limit} = {most:,}.",
+        {"limit": limit, "most": most},
+    )
+    return _refusal("invalid", f"limit_{limit}", cause, _SMALLER)
+
+
+def several_ends(inputs: int, outputs: int) -> Refusal:
+    cause = Message(
+        "The model has {inputs} input(s) and {outputs} output(s), and must have one of each.",
+        {"inputs": inputs, "outputs": outputs},
+    )
+    fix = Message("Save keras.Model(inputs, outputs) with one tensor for each.")
+    return _refusal("invalid", "several_inputs_or_outputs", cause, fix)
+
+
+def open_input(status: Literal["invalid", "review"]) -> Refusal:
+    cause = Message("The file does not give the size of its input, and no known size fits it.")
+    fix = Message("Start the model with keras.Input(shape=...), giving every size.")
+    return _refusal(status, "unknown_input_shape", cause, fix)
+
+
+def lambda_layer(layer: str) -> Refusal:
+    cause = Message(
+        "Layer '{layer}' uses a Lambda, which is Python code, and the grader runs no student code.",
+        {"layer": _shown(layer)},
+    )
+    fix = Message(
+        "Replace it with a built-in layer, such as keras.layers.Rescaling(1 / 255), Reshape or "
+        "Activation."
+    )
+    return _refusal("review", "lambda_layer", cause, fix)
+
+
+def subclassed(name: str) -> Refusal:
+    cause = Message(
+        "{name} is a subclassed model, whose code is not in the file.", {"name": _shown(name)}
+    )
+    fix = Message("Build it with keras.Sequential([...]) or keras.Model(inputs, outputs).")
+    return _refusal("review", "subclassed_model", cause, fix)
+
+
+def custom_layer(name: str) -> Refusal:
+    cause = Message(
+        "{name} is a custom layer or function, whose code is not in the file.",
+        {"name": _shown(name)},
+    )
+    return _refusal("review", "custom_layer", cause, _BUILT_IN)
+
+
+def unsupported_layer(name: str) -> Refusal:
+    cause = Message("The grader does not run {name}.", {"name": _shown(name)})
+    fix = Message("Leave it out of the model, then train and save the model again.")
+    return _refusal("review", "unsupported_layer", cause, fix)
+
+
+def unknown_setting(layer: str, name: str, value: object) -> Refusal:
+    cause = Message(
+        "Layer '{layer}' has the setting {name}={value}, which the grader does not accept.",
+        {"layer": _shown(layer), "name": _shown(name), "value": _shown(value)},
+    )
+    fix = Message("Leave that setting at its default, then train and save the model again.")
+    return _refusal("review", "unknown_setting", cause, fix)
+
+
+def cannot_run(layer: str) -> Refusal:
+    cause = Message("The grader could not rebuild and run '{layer}'.", {"layer": _shown(layer)})
+    return _refusal("review", "cannot_run", cause, _BUILT_IN)
+
+
+def unreadable() -> Refusal:
+    cause = Message("The model is described in a way that the grader does not understand.")
+    fix = Message('Save it from Keras 3 with model.save("model.keras"), and do not edit the file.')
+    return _refusal("review", "unreadable_model", cause, fix)

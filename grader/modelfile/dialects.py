@@ -1,0 +1,132 @@
+"""Older spellings of layers and operations, rewritten in Keras 3's."""
+
+import re
+from typing import Any
+
+from grader.modelfile import causes
+from grader.modelfile.literals import decode
+from grader.modelfile.operations import OPERATIONS
+from grader.modelfile.parts import Call
+from grader.modelfile.settings import KERAS2_HARD_SIGMOID, is_inert, require
+
+TENSORFLOW_OPERATIONS = ("TFOpLambda", "SlicingOpLambda", "TensorFlowOpLayer")
+
+_OPERATION_NAMES = {
+    "add_v2": "add",
+    "bias_add": "add",
+    "clip_by_value": "clip",
+    "concat": "concatenate",
+    "getitem": "get_item",
+    "mul": "multiply",
+    "neg": "negative",
+    "pow": "power",
+    "real_div": "divide",
+    "sub": "subtract",
+    "swish": "silu",
+    "true_divide": "divide",
+    "truediv": "divide",
+}
+_ARGUMENT_NAMES = {
+    "alpha": "negative_slope",
+    "bias": "x2",
+    "clip_value_max": "x_max",
+    "clip_value_min": "x_min",
+    "multiples": "repeats",
+    "paddings": "pad_width",
+    "perm": "axes",
+    "shape": "newshape",
+    "slice_spec": "key",
+    "b": "x2",
+    "y": "x2",
+}
+_NO_EFFECT = {"name": None, "data_format": "NHWC"}
+
+
+def snake_case(name: str) -> str:
+    """As Keras derives it: `Conv2DTranspose` is `conv2d_transpose`, and `PReLU` is `p_re_lu`."""
+    return re.sub(r"(?<=.)(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])", "_", name).lower()
+
+
+def modern_layer(kind: str, config: dict[str, Any], keras2: bool) -> tuple[str, dict[str, Any]]:
+    config = dict(config)
+    if kind == "ThresholdedReLU":
+        kind, config["threshold"] = "ReLU", config.pop("theta")
+    elif kind == "LeakyReLU" and "alpha" in config:
+        config["negative_slope"] = config.pop("alpha")
+    elif kind == "RandomCrop" and keras2:  # At inference it resized the largest central window.
+        kind, config["crop_to_aspect_ratio"] = "Resizing", True
+    elif kind == "SyncBatchNormalization":
+        kind = "BatchNormalization"
+    elif kind == "GroupQueryAttention":
+        kind = "GroupedQueryAttention"
+    elif "pool_size" in config and config.get("strides") is None:
+        config["strides"] = config["pool_size"]
+    for key in ("activation", "recurrent_activation"):
+        value = config.get(key)
+        if isinstance(value, dict) and value.get("class_name") == "function":
+            config[key] = value = _function_name(value)
+        if keras2 and value == "hard_sigmoid":
+            config[key] = KERAS2_HARD_SIGMOID
+    return kind, config
+
+
+def _function_name(function: dict[str, Any]) -> str:
+    # Keras files a function that it does not export under "builtins", whoever wrote it.
+    if not is_built_in(function) and function.get("module") != "builtins":
+        raise causes.custom_layer(f"{function.get('module')}.{function['config']}")
+    return str(function["config"])
+
+
+def is_built_in(entry: dict[str, Any]) -> bool:
+    """Whether Keras claims this object. The oldest files name no module at all."""
+    package = str(entry.get("module", "keras")).partition(".")[0]
+    return package in ("keras", "tf_keras", "keras_core", "tensorflow")
+
+
+def operation(entry: dict[str, Any]) -> str | None:
+    """The `keras.ops` name of an entry that is arithmetic on tensors, and None for a layer."""
+    kind, config = entry["class_name"], entry["config"]
+    if kind == "TensorFlowOpLayer":
+        name = config["node_def"]["op"]
+    elif kind in TENSORFLOW_OPERATIONS:
+        name = config["function"].rpartition(".")[2].removeprefix("reduce_")
+    elif ".ops." in f"{entry.get('module')}." or _is_bare(entry):
+        name = kind
+    else:
+        return None
+    name = _OPERATION_NAMES.get(snake_case(name), snake_case(name))
+    if name in OPERATIONS:
+        return name
+    if _is_bare(entry):
+        return None
+    raise causes.unsupported_layer(config.get("function", name))
+
+
+def _is_bare(entry: dict[str, Any]) -> bool:
+    """In an `.h5` file, the operation `Add` differs from the layer only in lacking `trainable`."""
+    return "module" not in entry and "trainable" not in entry["config"]
+
+
+def bind(name: str, entry: dict[str, Any], call: Call) -> tuple[Call, dict[str, Any]]:
+    """Sort an operation's arguments into its operands and its unchecked settings."""
+    spec, config = OPERATIONS[name], entry["config"]
+    args, named = list(call.args), dict(call.kwargs)
+    if entry["class_name"] == "TensorFlowOpLayer":
+        args = list(args[0]) if isinstance(args[0], list) else args
+        for index, constant in sorted(config["constants"].items()):
+            args.insert(int(index), decode(constant))
+        attributes = config["node_def"].get("attr", {})
+        named["keepdims"] = attributes.get("keep_dims", {}).get("b", False)
+        require(attributes.get("data_format", {}).get("s", "TkhXQw==") == "TkhXQw==")  # NHWC
+    elif entry["class_name"] not in TENSORFLOW_OPERATIONS:
+        named |= {key: decode(value) for key, value in config.items()}
+    parameters = (*spec.operands, *spec.settings)
+    require(len(args) <= len(parameters))
+    given = dict(zip(parameters, args, strict=False))
+    for key, value in named.items():
+        key = key if key in parameters else _ARGUMENT_NAMES.get(key, key)
+        if key in parameters:
+            given[key] = value
+        elif key != "name" and not is_inert(value) and value != _NO_EFFECT.get(key):
+            require(key == "dtype" and "float32" in str(value))
+    return Call(tuple(given.pop(key) for key in spec.operands)), given
