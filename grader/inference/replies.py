@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from functools import cache
 from math import prod
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,8 +16,6 @@ from grader.model import Shape, Summary
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
-
-T = TypeVar("T")
 
 LARGEST_FINGERPRINT = 4 << 20
 
@@ -62,7 +60,7 @@ def leaves_worker_fit(failure: GraderError) -> bool:
 
 
 def summary_in(reply: Header) -> Summary:
-    summary = _validated(Summary, reply.get("summary"))
+    summary: Summary = _validated(Summary, reply.get("summary"))
     if any(size < 0 for size in (*summary.input_shape, *summary.output_shape)):
         raise WorkerError("The worker described a model with a negative size.")
     return summary
@@ -82,12 +80,11 @@ def outputs_in(payload: Payload, shape: Shape) -> NDArray[np.float32]:
     return np.frombuffer(payload, np.float32).reshape(shape)
 
 
-def _validated(kind: type[T], value: object) -> T:
+def _validated(kind: Any, value: object) -> Any:
     try:
-        checked: T = _adapter(kind).validate_python(value)  # type: ignore[arg-type]
+        return _adapter(kind).validate_python(value)
     except ValueError:
         raise WorkerError("The worker sent a malformed reply.") from None
-    return checked
 
 
 @cache

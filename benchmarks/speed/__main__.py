@@ -1,0 +1,70 @@
+"""Time the grader: `python -m benchmarks.speed [ROW...]`. Classes are built on first use."""
+
+import argparse
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from benchmarks.speed.classes import CLASSES, DATA_FILES
+from benchmarks.speed.rows import ROWS, Row
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(ROWS)}")
+    parser.add_argument(
+        "--data",
+        type=Path,
+        help=f"a folder with {', '.join(DATA_FILES.values())}, in place of the downloads",
+    )
+    parser.add_argument("--repeat", type=int, help="report the median of this many runs")
+    parser.add_argument("--skip", action="append", default=[], help="such as plain, tuned or API")
+    options = parser.parse_args()
+    if unknown := set(options.rows) - set(ROWS):
+        parser.error(f"there is no row {', '.join(unknown)}")
+    rows = [ROWS[name] for name in options.rows or ROWS]
+    _build({row.needs for row in rows}, options.data)
+    print(f"{_processor()}, {len(os.sched_getaffinity(0))} cores")
+    for row in rows:
+        _time(row, options.repeat or row.repeats, options.skip)
+
+
+def _build(names: set[str], data: Path | None) -> None:
+    if missing := sorted(name for name in names if not CLASSES[name].folder.exists()):
+        source = ["--data", data] if data else []
+        subprocess.run(
+            [sys.executable, "-m", "benchmarks.speed.build", *missing, *source], check=True
+        )
+
+
+def _time(row: Row, repeats: int, skip: list[str]) -> None:
+    print(f"\n**{row.title}** (target: {row.target})\n")
+    print("| Command | Seconds | Speed | CPU seconds | Largest process, MB | TensorFlow | |")
+    print("|---|--:|--:|--:|--:|---|---|")
+    yardstick = None
+    for timing in row.timings():
+        if any(word in timing.what for word in skip):
+            continue
+        runs = sorted((timing.once() for _ in range(repeats)), key=lambda run: run.seconds)
+        run = runs[len(runs) // 2]
+        yardstick = run.seconds if timing.yardstick else yardstick
+        cells = [
+            timing.what,
+            f"{run.seconds:.2f}",
+            f"{yardstick / run.seconds:.2f}×" if yardstick else "",
+            f"{run.cpu_seconds:.2f}",
+            f"{max(run.peak_mb for run in runs):.0f}",
+            "yes" if any(run.tensorflow for run in runs) else "no",
+            timing.note(),
+        ]
+        print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def _processor() -> str:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    return next((line.split(": ")[1] for line in lines if "model name" in line), os.uname().machine)
+
+
+if __name__ == "__main__":
+    main()
