@@ -109,10 +109,13 @@ def export(
     sheet: Annotated[
         Path | None, Option(metavar="FILE", help="The grade sheet that you downloaded there.")
     ] = None,
+    column: Annotated[
+        str | None, Option(metavar="NAME", help="The sheet's column for this assignment.")
+    ] = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="Default: reports/<id>/.")] = None,
 ) -> None:
     """Write the files that your LMS imports."""
-    exported = grader.export(Course.find(), name, to, sheet=sheet, out=out)
+    exported = grader.export(Course.find(), name, to, sheet=sheet, column=column, out=out)
     for path in exported.files:
         say(f"Wrote {short(path)}")
     for line in exported.skipped:

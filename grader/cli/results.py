@@ -14,7 +14,7 @@ from grader.grading.progress import Progress
 if TYPE_CHECKING:
     import rich.progress
 
-    from grader.grading.run import Outcome
+    from grader.grading.batch import Outcome
     from grader.grading.update import Graded
     from grader.people import Standing
 

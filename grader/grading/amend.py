@@ -115,6 +115,7 @@ def export(
     system: str,
     *,
     sheet: Path | None = None,
+    column: str | None = None,
     out: Path | None = None,
 ) -> "Export":
     """Write the files that `system` imports, into `out`. `sheet` is the one that it gave you."""
@@ -133,7 +134,9 @@ def export(
     if not everyone:
         raise UsageError(f"Nobody has been graded for `{assignment}`. Run `grader check` first.")
     reports = reports_of(marker, folder)
-    return lms.export(marker.assignment, everyone, system, out or folder, sheet, reports.page)
+    return lms.export(
+        marker.assignment, everyone, system, out or folder, sheet, reports.page, column=column
+    )
 
 
 def _amend(
@@ -151,7 +154,7 @@ def _refresh(marker: Marker, before: list[Standing], out: Path) -> Graded:
     attempts = Book(marker.database, marker.assignment.id).attempts()
     regrade(marker, attempts, {}, Progress())
     graded = publish(marker, attempts, before, out)
-    graded.notes.extend(publish_course_table(marker, [graded], out))
+    graded.notes.extend(publish_course_table(marker.course, marker.database, [graded], out))
     return graded
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from grader import __version__
 from grader.course import Course
 from grader.data import load_dataset
+from grader.dataset import Dataset
 from grader.errors import Refusal, UsageError, WorkerError
 from grader.gradebook import Attempt, Database, Store, StoredModel
 from grader.grading.cached import CachedModel, Pool
@@ -39,11 +40,25 @@ class Marker:
     def prepare(
         cls, course: Course, assignment: Assignment, database: Database, pool: Pool | None
     ) -> "Marker":
-        dataset = load_dataset(course, assignment)
+        return cls.on(course, assignment, load_dataset(course, assignment), database, pool)
+
+    @classmethod
+    def on(
+        cls,
+        course: Course,
+        assignment: Assignment,
+        dataset: Dataset,
+        database: Database,
+        pool: Pool | None,
+    ) -> "Marker":
         unlabelled = dataset.practice is None or dataset.practice.y.min() < 0
-        if unlabelled and any(
-            isinstance(check, PracticeCheck) and (check.points or check.required)
-            for check in assignment.checks
+        if (
+            unlabelled
+            and dataset.held_out is not None
+            and any(
+                isinstance(check, PracticeCheck) and (check.points or check.required)
+                for check in assignment.checks
+            )
         ):
             raise UsageError(
                 f"{assignment.folder / 'assignment.toml'}: a `practice_accuracy` check cannot "

@@ -5,8 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from grader.course import Course
 from grader.errors import Refusal, UsageError, WorkerError
-from grader.gradebook import Attempt, Book, Store
+from grader.gradebook import Attempt, Book, Database, Store
 from grader.gradebook.book import assignments_in
 from grader.grading.attempts import counting
 from grader.grading.classlist import ClassList
@@ -42,16 +43,20 @@ class Graded:
     """Where the reports are."""
 
 
+def file_away(book: Book, attempt: Attempt, attempts: dict[str, list[Attempt]]) -> None:
+    """Save a new or changed attempt, and keep `attempts` in step with the gradebook."""
+    saved = book.save_attempt(attempt)
+    theirs = {a.number: a for a in attempts[saved.student]} | {saved.number: saved}
+    attempts[saved.student] = list(theirs.values())
+
+
 def regrade(
     marker: Marker,
     attempts: dict[str, list[Attempt]],
     files: Mapping[str, ModelFile | Refusal],
     progress: Progress,
 ) -> None:
-    """Give a current result to each attempt that counts or has its file in `files`, by hash.
-
-    Each result is recorded as it arrives, and `attempts` is kept in step.
-    """
+    """Give a current result to each attempt that counts or has its file in `files`, by hash."""
     assignment = marker.assignment
     book = Book(marker.database, assignment.id)
 
@@ -71,9 +76,7 @@ def regrade(
     jobs = marker.pool.jobs if marker.pool else 1
     marked = in_threads(lambda a: marker.mark(a, files.get(a.model)), todo, jobs, ordered=False)
     for done, attempt in enumerate(marked, 1):
-        book.save_attempt(attempt)
-        theirs = attempts[attempt.student]
-        theirs[[a.number for a in theirs].index(attempt.number)] = attempt
+        file_away(book, attempt, attempts)
         progress.advance(assignment.id, done, len(todo))
 
 
@@ -106,15 +109,17 @@ def reports_of(marker: Marker, folder: Path) -> Reports:
     return Reports(folder, marker.assignment, marker.exam.dataset, salt)
 
 
-def publish_course_table(marker: Marker, fresh: Sequence[Graded], out: Path) -> list[str]:
+def publish_course_table(
+    course: Course, database: Database, fresh: Sequence[Graded], out: Path
+) -> list[str]:
     """Returns a line for each assignment that had to be left out."""
     table = {graded.assignment.id: (graded.assignment, graded.standings) for graded in fresh}
     left_out = []
-    for name in assignments_in(marker.database):
+    for name in assignments_in(database):
         if name in table:
             continue
         try:
-            assignment, book = marker.course.assignment(name), Book(marker.database, name)
+            assignment, book = course.assignment(name), Book(database, name)
             table[name] = assignment, ClassList.read(book, assignment, book.attempts()).standings
         except UsageError as error:
             left_out.append(f"The course table leaves out `{name}`: {error}")

@@ -21,11 +21,11 @@ def test_a_class_from_the_command_line(toy):
     assert (done.returncode, done.stderr) == (0, "")
     assert "blobs: 2 passed, 1 failed, 1 invalid, 1 missing." in done.stdout
     assert {student: (row["status"], row["score"]) for student, row in toy.grades().items()} == {
-        "ana": ("passed", "10"),
-        "bo": ("passed", "4"),
-        "cy": ("failed", "0"),
-        "di": ("invalid", "0"),
-        "ed": ("missing", "0"),
+        "ana": ("passed", "10.0"),
+        "bo": ("passed", "4.0"),
+        "cy": ("failed", "0.0"),
+        "di": ("invalid", "0.0"),
+        "ed": ("missing", "0.0"),
     }
     assert toy.report("cy")["findings"][0]["code"] == "class-order"
     digest = hashlib.sha256((toy.models / "good.keras").read_bytes()).hexdigest()

@@ -86,7 +86,7 @@ def test_a_second_run_waits_for_the_first(toy, crowd):
         run.communicate()
         assert run.returncode == 0
     grades = toy.grades()
-    assert grades.pop("late")["score"] == "10" and grades == toy.grades("clean/blobs")
+    assert grades.pop("late")["score"] == "10.0" and grades == toy.grades("clean/blobs")
     with gradebook(toy.course) as database:
         assert database.run("PRAGMA integrity_check") == [("ok",)]
 
@@ -112,4 +112,4 @@ def test_a_full_disk(toy, crowd, full, room):
     assert_whole(toy.root / "reports")
     assert toy.run("check", crowd, "-a", "blobs").returncode == 0
     grades = toy.grades()
-    assert grades.pop("early")["score"] == "10" and grades == toy.grades("clean/blobs")
+    assert grades.pop("early")["score"] == "10.0" and grades == toy.grades("clean/blobs")

@@ -1,0 +1,161 @@
+"""One batch of submissions, from the download to recorded grades and reports."""
+
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from grader.course import Course
+from grader.data import require_released
+from grader.errors import Refusal, UsageError, WorkerError
+from grader.gradebook import Attempt, Book, Database, Store
+from grader.grading.attempts import attempt_for
+from grader.grading.cached import CachedModel, Pool
+from grader.grading.classlist import ClassList
+from grader.grading.digest import digest, model_digest
+from grader.grading.marker import Marker
+from grader.grading.placement import Placement, place, place_in
+from grader.grading.progress import Progress
+from grader.grading.shapes import Shapes, valid_assignments
+from grader.grading.threads import in_threads
+from grader.grading.update import Graded, file_away, publish, publish_course_table, regrade
+from grader.inference.workers import Job, engine_version
+from grader.intake import collect, read_roster
+from grader.limits import Limits
+from grader.model import ModelFile
+from grader.people import Student, Submission
+
+
+@dataclass(frozen=True)
+class Outcome:
+    graded: list[Graded]
+    notes: list[str]
+    """What concerns no one assignment."""
+    skipped: list[str]
+    """Why an assignment that some files were for could not be graded."""
+
+    @property
+    def errors(self) -> int:
+        """Students whom the grader failed. Running `check` again retries them."""
+        standings = (standing for graded in self.graded for standing in graded.standings)
+        return sum(s.result.status == "error" and s.score is None for s in standings)
+
+
+@dataclass(frozen=True)
+class Batch:
+    course: Course
+    database: Database
+    pool: Pool
+    progress: Progress
+    out: Path
+    _digests: dict[ModelFile, str] = field(default_factory=dict)
+
+    def check(self, paths: list[Path], assignment: str | None, roster: Path | None) -> Outcome:
+        course = self.course
+        limits = course.assignment(assignment).limits if assignment else _widest_limits(course)
+        people = read_roster(roster) if roster else None
+        with TemporaryDirectory(prefix="grader-") as scratch:
+            intake = collect(paths, Path(scratch), course.ids, limits, assignment)
+            submissions = list(intake.submissions)
+            if paths and not submissions:
+                found = "".join(f"\n  {line}" for line in intake.unassigned)
+                raise UsageError(f"Found no submission in {', '.join(map(str, paths))}.{found}")
+            if news := course.announcement():
+                self.progress.say(news)
+            files = [submission.file for submission in submissions if submission.file]
+            self._digests.update(in_threads(_identified, files, self.pool.jobs))
+            placement = self._place(submissions, assignment)
+            return self._grade(placement, people, [*intake.unassigned, *placement.unassigned])
+
+    def _place(self, submissions: list[Submission], assignment: str | None) -> Placement:
+        if assignment is not None:
+            book = Book(self.database, assignment)
+
+            def displaces(submission: Submission) -> bool:
+                known, file = book.models_of(submission.student.id), submission.file
+                return bool(known and file and self._digests[file] not in known)
+
+            return place_in(assignment, submissions, displaces)
+        shapes = Shapes(self.course)
+
+        def fitting(submission: Submission) -> list[str]:
+            if submission.assignment:
+                return [submission.assignment]
+            if submission.refusal or not submission.file:
+                return []
+            store = Store(self.database, "", self._digests[submission.file])
+            worker = self.pool, Job(submission.file, Limits(), None)
+            try:
+                with CachedModel(store, engine_version(), worker) as model:
+                    return shapes.fitting(model.summary)
+            except (Refusal, WorkerError):
+                return []
+
+        return place(submissions, list(in_threads(fitting, submissions, self.pool.jobs)))
+
+    def _grade(
+        self, placement: Placement, roster: list[Student] | None, notes: list[str]
+    ) -> Outcome:
+        graded, skipped = [], []
+        for name, submissions in placement.placed.items():
+            try:
+                assignment = self.course.assignment(name)
+                marker = Marker.prepare(self.course, assignment, self.database, self.pool)
+                require_released(self.course, assignment, marker.exam.dataset)
+            except UsageError as error:
+                if len(placement.placed) == 1:
+                    raise
+                students = ", ".join(s.student.id for s in submissions if s.file)
+                skipped.append(f"`{name}` was not graded (handed in by {students}): {error}")
+                continue
+            book = Book(self.database, name)
+            attempts = book.attempts()
+            before = ClassList.read(book, assignment, attempts).standings
+            # All at once and before any grading, so the order of import is the download's own.
+            with self.database.transaction():
+                if roster is not None:
+                    book.save_roster(roster)
+                self._record(book, _enrolled(book, submissions), attempts)
+            files = {self._digests[s.file]: s.refusal or s.file for s in submissions if s.file}
+            regrade(marker, attempts, files, self.progress)
+            graded.append(publish(marker, attempts, before, self.out, notes))
+        left_out = publish_course_table(self.course, self.database, graded, self.out)
+        return Outcome(graded, left_out, skipped)
+
+    def _record(
+        self, book: Book, submissions: list[Submission], attempts: dict[str, list[Attempt]]
+    ) -> None:
+        for submission in submissions:
+            if submission.file is None:
+                continue
+            theirs = attempts.setdefault(submission.student.id, [])
+            attempt = attempt_for(submission, self._digests[submission.file], theirs)
+            if attempt not in theirs:
+                file_away(book, attempt, attempts)
+
+
+def _enrolled(book: Book, submissions: list[Submission]) -> list[Submission]:
+    """Someone whom the LMS has renamed, or no longer hides, keeps the id they have."""
+    known = {student.id: student for student in book.students()}
+    by_lms = {(s.lms, s.lms_id): s.id for s in known.values() if s.lms_id}
+    enrolled = []
+    for submission in submissions:
+        student = submission.student
+        if student.id not in known:
+            student = replace(student, id=by_lms.get((student.lms, student.lms_id), student.id))
+        if student.id not in known or (student.lms and student != known[student.id]):
+            book.save_student(student)
+        enrolled.append(replace(submission, student=student))
+    return enrolled
+
+
+def _identified(file: ModelFile) -> tuple[ModelFile, str]:
+    try:
+        return file, model_digest(file)
+    except OSError as error:  # The worker will fail on it too, and only that student is held up.
+        return file, digest(str(file.path), error.errno)
+
+
+def _widest_limits(course: Course) -> Limits:
+    """For unpacking, which comes before a file's assignment is known."""
+    limits = [assignment.limits for assignment in valid_assignments(course)] or [Limits()]
+    return Limits(**{f.name: max(getattr(one, f.name) for one in limits) for f in fields(Limits)})
