@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from unicodedata import normalize
 
-from grader.cells import write_csv
+from grader.cells import Cell, write_csv
 from grader.people import Standing, Student
 from grader.spec import Assignment
 
@@ -25,7 +25,7 @@ class _Person:
 def write_course_table(folder: Path, table: Mapping[Assignment, Sequence[Standing]]) -> None:
     ids = [assignment.id for assignment in table]
     most = round(sum(assignment.max_score for assignment in table), 2)
-    rows: list[list[str | float | None]] = []
+    rows: list[list[Cell]] = []
     for person in sorted(_people(table), key=lambda p: (p.student.id.casefold(), p.student.id)):
         scores = {name: standing.score for name, standing in person.standings.items()}
         waiting = [name for name, score in scores.items() if score is None]

@@ -1,12 +1,13 @@
-"""What a student's page shows of the data. Only the public splits ever reach this module."""
+"""What a student's page shows of the data. It keeps hold of the public splits only."""
 
 from base64 import b64encode
+from dataclasses import replace
 from functools import cached_property
 from io import BytesIO
 
 import numpy as np
 
-from grader.dataset import Examples
+from grader.dataset import Dataset
 from grader.report.plots import Axis, Frame, Plot
 from grader.result import Result
 
@@ -17,9 +18,12 @@ _DOTS = 300
 class Exhibits:
     """Shared by a whole class, so that each picture is encoded once."""
 
-    def __init__(self, train: Examples, validation: Examples, pictures: bool) -> None:
+    def __init__(self, dataset: Dataset, one_split: bool) -> None:
+        """With `one_split`, the training and validation sets are the same rows."""
+        train, pictures = dataset.train, dataset.pictures
         self._train = train
-        self._validation = validation
+        self._validation = dataset.validation
+        self._one_split = one_split
         self.has_pictures = pictures and train.x.shape[3:] in ((), (1,), (3,), (4,))
         self.wide_pictures = pictures and train.x.shape[2] > 2 * train.x.shape[1]
         self.one_input = train.x[0].size == 1
@@ -39,6 +43,10 @@ class Exhibits:
         return self._encoded[row]
 
     def fit(self, result: Result) -> Plot:
+        plot = self._fit(result)
+        return replace(plot, square_dots="") if self._one_split else plot
+
+    def _fit(self, result: Result) -> Plot:
         """A regression's curve over the data; with several inputs, answers against targets."""
         train, validation = result.fitted["train"], result.fitted["validation"]
         if not self.one_input:

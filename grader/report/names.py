@@ -7,7 +7,7 @@ from threading import Lock
 from unicodedata import normalize
 
 STUDENTS = "students"
-SUFFIXES = (".html", ".json")
+_SUFFIXES = (".html", ".json")
 _UNSAFE = re.compile(
     r'[<>:"/\\|?*]|^[. ]|[. ]$'
     r"|^(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[\d¹²³]) *(\.|$)"  # Devices, on Windows.
@@ -37,12 +37,14 @@ def remove_student(folder: Path, student_id: str) -> None:
     """Delete one student's page and record from an assignment's reports."""
     for stem in _stems(folder) & {student_id, _tagged(student_id)}:
         if stem != student_id or _is_safe(student_id):
-            for suffix in SUFFIXES:
+            for suffix in _SUFFIXES:
                 (folder / STUDENTS / (stem + suffix)).unlink(missing_ok=True)
 
 
 def _stems(folder: Path) -> set[str]:
-    return {normalize("NFC", p.stem) for p in (folder / STUDENTS).glob("*") if p.suffix in SUFFIXES}
+    return {
+        normalize("NFC", p.stem) for p in (folder / STUDENTS).glob("*") if p.suffix in _SUFFIXES
+    }
 
 
 def _is_safe(name: str) -> bool:

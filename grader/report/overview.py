@@ -60,7 +60,7 @@ def overview_page(assignment: Assignment, rows: Mapping[str, Row], topics: list[
         topics=topics,
         ranked=any(row.pseudonym for row in rows.values()),
         statuses=[(status, statuses[status]) for status in get_args(Status) if statuses[status]],
-        median=median(scores) if scores else None,
+        median=round(median(scores), 2) if scores else None,
         distribution=_distribution(scores, assignment.max_score),
         pass_rates=_pass_rates(standings),
         mistakes=_mistakes(standings),

@@ -1,9 +1,10 @@
 """Results for programs and spreadsheets: a student's JSON and a line of `grades.csv`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from math import isfinite
 from typing import Any
 
+from grader.cells import Cell
 from grader.i18n import Language
 from grader.people import Standing
 from grader.result import CheckResult, Finding, Performance, Result
@@ -57,8 +58,8 @@ def result_json(standing: Standing, language: Language = "en") -> dict[str, Any]
 
 
 def grades_table(
-    assignment: Assignment, standings: list[Standing]
-) -> tuple[list[str], list[list[str | float | None]]]:
+    assignment: Assignment, standings: Sequence[Standing]
+) -> tuple[list[str], list[list[Cell]]]:
     header = [
         "student",
         "name",

@@ -13,7 +13,7 @@ from grader.people import Standing
 from grader.report.attention import topics
 from grader.report.exhibits import Exhibits
 from grader.report.leaderboard import leaderboard_page, pseudonym
-from grader.report.names import STUDENTS, SUFFIXES, Names
+from grader.report.names import STUDENTS, Names
 from grader.report.overview import Row, overview_page
 from grader.report.records import grades_table, result_json
 from grader.report.student import student_page
@@ -28,7 +28,7 @@ class Reports:
     ) -> None:
         self._folder = folder
         self._assignment = assignment
-        self._exhibits = Exhibits(dataset.train, dataset.validation, dataset.pictures)
+        self._exhibits = Exhibits(dataset, assignment.data.public)
         self._names = Names(folder)
         self._salt = salt if assignment.leaderboard else b""
 
@@ -39,23 +39,18 @@ class Reports:
     def write_student(self, standing: Standing) -> None:
         record = {"assignment": self._assignment.id}
         record |= result_json(standing, self._assignment.language)
-        page, data = self._paths(standing)
-        _write(page, self.page(standing))
-        _write(data, json.dumps(record, allow_nan=False, ensure_ascii=False) + "\n")
-
-    def has(self, standing: Standing) -> bool:
-        return all(path.exists() for path in self._paths(standing))
+        folder, name = self._folder / STUDENTS, self._names.of(standing.student.id)
+        _write(folder / f"{name}.html", self.page(standing))
+        _write(folder / f"{name}.json", json.dumps(record, allow_nan=False, indent=1) + "\n")
 
     def write_class(
         self,
         standings: Sequence[Standing],
         unassigned: Sequence[str],
         pairs: Sequence[Pair],
-        salt: bytes = b"",
     ) -> None:
         assignment, folder = self._assignment, self._folder
-        self._salt = self._salt or (salt if assignment.leaderboard else b"")
-        write_csv(folder / "grades.csv", *grades_table(assignment, list(standings)))
+        write_csv(folder / "grades.csv", *grades_table(assignment, standings))
         write_csv(
             folder / "similarity.csv",
             ["student_a", "student_b", "similarity", "evidence"],
@@ -68,10 +63,6 @@ class Reports:
             _write(folder / "leaderboard.html", leaderboard_page(assignment, standings, self._salt))
         else:
             (folder / "leaderboard.html").unlink(missing_ok=True)
-
-    def _paths(self, standing: Standing) -> list[Path]:
-        name = self._names.of(standing.student.id)
-        return [self._folder.joinpath(STUDENTS, name + suffix) for suffix in SUFFIXES]
 
     def _link(self, standing: Standing) -> str:
         return f"{STUDENTS}/{quote(self._names.of(standing.student.id))}.html"

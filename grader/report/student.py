@@ -62,8 +62,8 @@ def student_page(
 
 def next_step(result: Result) -> Message | None:
     """None where there is nothing left to gain."""
-    short = [c for c in result.checks if not c.met or c.points < round(c.max_points, 2)]
-    blocking = [check for check in short if check.required and not check.met]
+    short = [c for c in result.checks if c.points < round(c.max_points, 2) or _blocks(c)]
+    blocking = [check for check in short if _blocks(check)]
     # A diagnosis explains figures. A broken rule that alone fails the model matters more.
     if (found := problems(result)) and (not blocking or any(c.bar is not None for c in blocking)):
         return found[0].message
@@ -74,6 +74,10 @@ def next_step(result: Result) -> Message | None:
         "Work on the check “{name}”. It asks for: {requirement}. Your result: {measured}.",
         {"name": check.name, "requirement": check.requirement, "measured": check.measured},
     )
+
+
+def _blocks(check: CheckResult) -> bool:
+    return check.required and not check.met
 
 
 def _gauge(check: CheckResult) -> Gauge | None:
