@@ -19,7 +19,7 @@ from grader.limits import Limits
 _SET_PARENT_DEATH_SIGNAL, _SET_SECCOMP, _SET_NO_NEW_PRIVILEGES = 1, 22, 38
 _SECCOMP_FILTER = 2
 _SYSTEM = ("/usr/lib", "/usr/lib64", "/lib", "/lib64", "/etc/ld.so.cache")
-_PROCESSOR = ("/proc/cpuinfo", "/sys/devices/system/cpu")
+_MACHINE = ("/dev/urandom", "/proc/cpuinfo", "/sys/devices/system/cpu")
 
 _prctl = ctypes.CDLL(None, use_errno=True).prctl
 _prctl.argtypes = [ctypes.c_int, *[ctypes.c_ulong] * 4]
@@ -80,7 +80,7 @@ def _libraries() -> tuple[Path, ...]:
     packages = [module for name, module in sys.modules.items() if "." not in name]
     names = [
         *_SYSTEM,
-        *_PROCESSOR,
+        *_MACHINE,
         sysconfig.get_path("stdlib"),
         sysconfig.get_config_var("DESTSHARED") or "",
         f"{sys.base_prefix}/lib",
