@@ -20,6 +20,7 @@ _SET_PARENT_DEATH_SIGNAL, _SET_SECCOMP, _SET_NO_NEW_PRIVILEGES = 1, 22, 38
 _SECCOMP_FILTER = 2
 _SYSTEM = ("/usr/lib", "/usr/lib64", "/lib", "/lib64", "/etc/ld.so.cache")
 _MACHINE = ("/dev/urandom", "/proc/cpuinfo", "/sys/devices/system/cpu")
+_OWN_COMMAND = Path("/proc/self/cmdline")  # TensorFlow aborts without this, or /dev/urandom.
 
 _prctl = ctypes.CDLL(None, use_errno=True).prctl
 _prctl.argtypes = [ctypes.c_int, *[ctypes.c_ulong] * 4]
@@ -39,7 +40,7 @@ class Confinement:
     def apply(self, job: Job) -> None:
         _limit(job.limits)
         landlock.checked(_prctl(_SET_NO_NEW_PRIVILEGES, 1, 0, 0, 0))
-        landlock.allow_only_reading([*self.libraries, *filter(None, job.paths)])
+        landlock.allow_only_reading([*self.libraries, _OWN_COMMAND, *filter(None, job.paths)])
         if self.filter:
             self._filter_system_calls()
 

@@ -37,10 +37,10 @@ def allow_only_reading(paths: Iterable[Path]) -> None:
     handled = struct.pack("=QQQ", (1 << file_rights) - 1, tcp, signals_and_abstract_sockets)
     ruleset = checked(_libc.syscall(_CREATE_RULESET, handled, ctypes.c_size_t(len(handled)), 0))
     for path in paths:
+        # Never closed: a file in /proc that nobody holds may come back as another, with no rule.
         target = os.open(path, os.O_PATH)
         rights = _READ_FILE | (_READ_DIR if stat.S_ISDIR(os.fstat(target).st_mode) else 0)
         rule = struct.pack("=Qi", rights, target)
         checked(_libc.syscall(_ADD_RULE, ruleset, _PATH_BENEATH, rule, 0))
-        os.close(target)
     checked(_libc.syscall(_RESTRICT_SELF, ruleset, 0))
     os.close(ruleset)
