@@ -1,0 +1,89 @@
+"""Assembling a handout in memory."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import get_args
+
+from grader.course import Course
+from grader.data import load_dataset, provenance
+from grader.dataset import Dataset
+from grader.errors import UsageError
+from grader.files import write_atomically
+from grader.handout.archives import zipped
+from grader.handout.cells import Cell, notebook, serialised
+from grader.handout.data_files import DataFiles, public_arrays
+from grader.handout.kit import kit_members
+from grader.handout.lesson import render_lesson
+from grader.i18n import Language, Message, format_number
+from grader.model import Shape
+from grader.scoring import rubric
+from grader.spec import Assignment
+
+
+@dataclass(frozen=True, eq=False)
+class Handout:
+    assignment: Assignment
+    dataset: Dataset
+    cells: tuple[Cell, ...]
+    files: dict[str, bytes]
+    """All that a student receives, the notebook included, by path."""
+
+    def write(self, folder: Path) -> None:
+        for name, content in self.files.items():
+            write_atomically(folder / name, content)
+
+
+@dataclass(frozen=True)
+class DataFacts:
+    """`data` in a lesson: sizes and credits, never an example."""
+
+    train: int
+    validation: int
+    held_out: int
+    practice: int
+    input_shape: Shape
+    pictures: bool
+    public: bool
+    imported: bool
+    credit: str
+
+
+def build(course: Course, assignment: Assignment, language: Language | None = None) -> Handout:
+    """Nothing here reads a solution, and the lesson is given only public examples."""
+    chosen = language or assignment.language
+    if chosen not in get_args(Language):
+        raise UsageError(f"The language is one of {', '.join(get_args(Language))}, not {chosen}.")
+    dataset, origin = load_dataset(course, assignment), provenance(course, assignment)
+    files = DataFiles(public_arrays(dataset), assignment.classes, origin.columns)
+    kit = f"{assignment.id}_selfcheck.zip"
+    context = {
+        "assignment": assignment,
+        "data": DataFacts(
+            train=len(dataset.train),
+            validation=len(dataset.validation),
+            held_out=len(dataset.held_out or ()),
+            practice=len(dataset.practice or ()),
+            input_shape=dataset.input_shape,
+            pictures=dataset.pictures,
+            public=origin.public,
+            imported=origin.imported is not None,
+            credit=origin.credit,
+        ),
+        "files": files,
+        "kit": kit,
+        "language": chosen,
+        "number": lambda value, style=",": format_number(value, style, chosen),
+        "rubric": rubric(assignment),
+    }
+    prompt = f"# {Message('Your code goes here.').render(chosen)}\n"
+    cells = tuple(
+        replace(cell, source=f"{cell.source}\n{prompt}".lstrip()) if cell.slot else cell
+        for cell in render_lesson(
+            assignment.folder, course.root / "student_template", chosen, context
+        )
+    )
+    own = {
+        f"{assignment.id}.ipynb": serialised(notebook(cells)),
+        kit: zipped(kit_members(assignment, dataset)),
+    }
+    return Handout(assignment, dataset, cells, files.contents | own)

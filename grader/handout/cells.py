@@ -1,0 +1,92 @@
+"""A rendered lesson, cut into the cells of a notebook."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import nbformat
+
+from grader.errors import UsageError
+
+_FENCE = re.compile(r"(`{3,})([^`]*)")
+_HEADING = re.compile(r"#{1,3} ")
+
+
+@dataclass(frozen=True)
+class Cell:
+    kind: Literal["markdown", "code"]
+    source: str
+    slot: str | None = None
+    """The name of the exercise that this cell is left for."""
+    aside: bool = False
+    """Whether the model that is handed in can be trained without running this cell."""
+
+
+def split_cells(markdown: str, origin: str) -> tuple[Cell, ...]:
+    """Each `python` fence becomes a code cell; the text between is cut at its headings."""
+    cells: list[Cell] = []
+    prose: list[str] = []
+
+    def end_prose() -> None:
+        if text := re.sub(r"\n{3,}", "\n\n", "\n".join(prose)).strip():
+            cells.append(Cell("markdown", text))
+        prose.clear()
+
+    lines = iter(markdown.split("\n"))
+    for line in lines:
+        if fence := _FENCE.fullmatch(line):
+            body, words = _until(fence[1], lines, f"{origin}: {line}"), fence[2].split()
+            if words[:1] == ["python"]:
+                end_prose()
+                cells.append(_code_cell("\n".join(body).strip("\n"), words[1:], origin))
+            else:
+                prose += [line, *body, fence[1]]
+            continue
+        if _HEADING.match(line):
+            end_prose()
+        prose.append(line)
+    end_prose()
+    return tuple(cells)
+
+
+def notebook(cells: Iterable[Cell]) -> nbformat.NotebookNode:
+    """Cell ids are numbered, not random, so that a release can be repeated byte for byte."""
+    nodes = [
+        {"id": f"cell-{number}", "cell_type": cell.kind, "source": cell.source}
+        | {"metadata": {"tags": ["exercise"]} if cell.slot else {}}
+        | ({"outputs": [], "execution_count": None} if cell.kind == "code" else {})
+        for number, cell in enumerate(cells, 1)
+    ]
+    kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    metadata = {"kernelspec": kernel, "language_info": {"name": "python"}}
+    document = {"nbformat": 4, "nbformat_minor": 5, "metadata": metadata, "cells": nodes}
+    node: nbformat.NotebookNode = nbformat.from_dict(document)  # type: ignore[no-untyped-call]
+    return node
+
+
+def serialised(node: nbformat.NotebookNode) -> bytes:
+    return f"{nbformat.writes(node)}\n".encode()  # type: ignore[no-untyped-call]
+
+
+def _until(marks: str, lines: Iterator[str], opening: str) -> list[str]:
+    body: list[str] = []
+    for line in lines:
+        if line.rstrip() == marks:
+            return body
+        if line.startswith(marks):
+            break
+        body.append(line)
+    raise UsageError(f"{opening} is never closed by a line of {marks}.")
+
+
+def _code_cell(source: str, options: list[str], origin: str) -> Cell:
+    slot = None
+    for option in options:
+        if named := re.fullmatch(r"slot=([\w-]+)", option):
+            slot = named[1]
+        elif option != "aside":
+            raise UsageError(
+                f"{origin}: a code cell takes `slot=NAME` and `aside`, not `{option}`."
+            )
+    return Cell("code", source, slot, "aside" in options)

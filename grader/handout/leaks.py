@@ -1,0 +1,179 @@
+"""Searching all of a course's handouts for what students must not receive."""
+
+import io
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from hashlib import blake2b
+from itertools import product
+from zipfile import BadZipFile, ZipFile
+
+import numpy as np
+
+from grader.course import Course
+from grader.data import load_dataset, provenance
+from grader.dataset import Dataset, Examples
+from grader.errors import UsageError
+from grader.handout.build import Handout
+from grader.handout.solution import sections, solution_file
+
+_SHORTEST = 40
+"""Characters below which a whole solution, such as `model.summary()`, gives nothing away."""
+_PASSAGE = 240
+"""Characters of consecutive lines that count as copied, from a longer piece of code."""
+_ROWS = 3
+"""Held-out rows in one text that are no longer a coincidence."""
+_NOT_TEXT = (".h5", ".jpeg", ".jpg", ".keras", ".npy", ".npz", ".png", ".pyc")
+_NUMBER = re.compile(r"(?<![\w.])-?\d+(?:\.\d+)?(?:e[-+]?\d+)?")
+
+
+@dataclass(frozen=True)
+class _Release:
+    name: str
+    dataset: Dataset
+    public: bool
+    """Whether it holds nothing back."""
+
+
+def find_leaks(course: Course, handout: Handout) -> list[str]:
+    """A sentence for each leak that there would be once `handout` is released."""
+    texts = dict(_texts(course, handout))
+    releases = list(_releases(course, handout))
+    secret = course.secret().decode(errors="replace").strip()
+    return [
+        *(f"{place} holds the course's secret." for place in texts if secret in texts[place]),
+        *_copied_code(course, handout, texts),
+        *_shared_examples(releases),
+        *_quoted_rows(releases, texts),
+    ]
+
+
+def _texts(course: Course, handout: Handout) -> Iterator[tuple[str, str]]:
+    """The new handout, and whatever else lies under `handouts/`."""
+    new = f"handouts/{handout.assignment.id}"
+    files = {f"{new}/{name}": content for name, content in handout.files.items()}
+    for path in sorted(course.root.glob("handouts/**/*")):
+        place = path.relative_to(course.root).as_posix()
+        replaced = place in files or place == f"{new}.zip"
+        if not replaced and not place.endswith(_NOT_TEXT) and path.is_file():
+            yield from _opened(place, path.read_bytes())
+    for place, content in files.items():
+        yield from _opened(place, content)
+
+
+def _opened(place: str, content: bytes) -> Iterator[tuple[str, str]]:
+    if place.endswith(".zip"):
+        with suppress(BadZipFile), ZipFile(io.BytesIO(content)) as archive:
+            for name in archive.namelist():
+                if not name.endswith(_NOT_TEXT) and not name.startswith("grader/"):
+                    yield from _opened(f"{place}/{name}", archive.read(name))
+    elif not place.endswith(_NOT_TEXT):
+        text = content.decode(errors="replace")
+        if place.endswith(".ipynb"):
+            with suppress(ValueError, LookupError, TypeError):
+                text = "\n".join("".join(cell["source"]) for cell in json.loads(text)["cells"])
+        yield place, text
+
+
+def _copied_code(course: Course, handout: Handout, texts: dict[str, str]) -> Iterator[str]:
+    """Comments and spacing are ignored. Code that a solution keeps from its slot is no leak."""
+    compact = {place: "".join(_code_lines(text)) for place, text in texts.items()}
+    starters = "".join(
+        line
+        for source in [cell.source for cell in handout.cells if cell.slot] + _starters(course)
+        for line in _code_lines(source)
+    )
+    for what, source in _private_code(course):
+        lines = _code_lines(source)
+        passages = [passage for passage in _passages(lines) if passage not in starters]
+        if len(whole := "".join(lines)) >= _SHORTEST:
+            passages.append(whole)
+        for place, code in compact.items():
+            if any(passage in code for passage in passages):
+                yield f"{place} holds {what}."
+
+
+def _starters(course: Course) -> list[str]:
+    """The code that the lessons put in their slots, for students to build on."""
+    slot = re.compile(r"^```python[^\n]*slot=[^\n]*\n(.*?)^```", re.MULTILINE | re.DOTALL)
+    lessons = course.root.glob("assignments/*/lesson.md.j2")
+    return [code for path in lessons for code in slot.findall(path.read_text("utf-8", "replace"))]
+
+
+def _private_code(course: Course) -> Iterator[tuple[str, str]]:
+    for name in course.ids:
+        for slot, source in sections(solution_file(course, name)):
+            yield f"the solution to `{slot}` of {name}", source
+        for path in sorted(course.root.joinpath("assignments", name).rglob("*.py")):
+            if path.name != "layers.py":  # Generators and checks; students need the layers.
+                yield f"code from {name}'s {path.name}", path.read_text("utf-8-sig", "replace")
+
+
+def _code_lines(source: str) -> list[str]:
+    lines = ("".join(line.partition("#")[0].split()) for line in source.splitlines())
+    return [line.replace("'", '"') for line in lines if line]
+
+
+def _passages(lines: list[str]) -> Iterator[str]:
+    for start in range(len(lines)):
+        passage = ""
+        for line in lines[start : start + _PASSAGE]:
+            passage += line
+            if len(passage) >= _PASSAGE:
+                yield passage
+                break
+
+
+def _releases(course: Course, handout: Handout) -> Iterator[_Release]:
+    """The new one first. Data that has changed is checked when it is released again."""
+    new = handout.assignment
+    yield _Release(new.id, handout.dataset, provenance(course, new).public)
+    for name, digest in course.releases().items():
+        if name != new.id:
+            with suppress(UsageError):
+                assignment = course.assignment(name)
+                if (dataset := load_dataset(course, assignment)).digest == digest:
+                    yield _Release(name, dataset, provenance(course, assignment).public)
+
+
+def _shared_examples(releases: list[_Release]) -> Iterator[str]:
+    for giver, keeper in product(releases, repeat=2):
+        given, kept = giver.dataset, keeper.dataset.held_out
+        if keeper.public or kept is None or releases[0].name not in (giver.name, keeper.name):
+            continue
+        if given.train.x.shape[1:] != kept.x.shape[1:]:
+            continue
+        parts = (given.train, given.validation, given.practice)
+        if shared := _identities(kept) & set().union(*(_identities(p) for p in parts if p)):
+            yield (
+                f"{giver.name} hands out {len(shared):,} of the examples that {keeper.name} holds "
+                f"out. Assignments with one source must share a split: see `same_as` in `[data]`."
+            )
+
+
+def _identities(examples: Examples) -> set[bytes]:
+    """A table row of a regression is its inputs and targets; any other example, its inputs."""
+    rows = np.asarray(examples.x).reshape(len(examples), -1)
+    if examples.y.ndim == 2 and rows.dtype != np.uint8:
+        rows = np.hstack([rows, examples.y])
+    return {blake2b(row.tobytes(), digest_size=16).digest() for row in rows}
+
+
+def _quoted_rows(releases: list[_Release], texts: dict[str, str]) -> Iterator[str]:
+    """A table's held-out rows, pasted into a lesson or left in a copy of the source."""
+    for release in releases:
+        kept = release.dataset.held_out
+        if release.public or kept is None or kept.x.ndim != 2:
+            continue
+        table = np.hstack([kept.x, kept.y]) if kept.y.ndim == 2 else kept.x
+        if (width := table.shape[1]) < 2:
+            continue
+        rows = set(map(tuple, table.tolist()))
+        for place, text in texts.items():
+            lines = (list(map(float, _NUMBER.findall(line))) for line in text.splitlines())
+            exact = (numbers for numbers in lines if width <= len(numbers))
+            found = rows & {tuple(numbers[:width]) for numbers in exact}
+            if len(found) >= _ROWS and any(value not in (0, 1) for row in found for value in row):
+                yield f"{place} holds {len(found):,} of the rows that {release.name} holds out."

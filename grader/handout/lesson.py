@@ -1,0 +1,65 @@
+"""Rendering a lesson through its layout."""
+
+import json
+import re
+import traceback
+from collections.abc import Mapping
+from pathlib import Path
+
+import jinja2
+
+from grader.errors import UsageError
+from grader.handout.cells import Cell, split_cells
+from grader.i18n import Language, translations
+
+LESSON = "lesson.md.j2"
+
+
+def render_lesson(
+    folder: Path, layouts: Path, language: Language, context: Mapping[str, object]
+) -> tuple[Cell, ...]:
+    """The lesson in `language` where it has been translated, and else as it was written."""
+    translated = folder / f"lesson.{language}.md.j2"
+    path = translated if translated.exists() else folder / LESSON
+    try:
+        text = _environment([folder, layouts], language).get_template(path.name).render(context)
+    except jinja2.TemplateNotFound as error:
+        raise UsageError(
+            f"There is no template {error.name} in {folder} or {layouts}. A lesson can be as "
+            f'short as `{{% extends "generic.md.j2" %}}`; `grader init` restores the layouts.'
+        ) from None
+    except Exception as error:  # A template can raise whatever a Python expression can.
+        frames = traceback.extract_tb(error.__traceback__)
+        places = [f"{f.filename}, line {f.lineno}" for f in frames if f.filename.endswith(".j2")]
+        raise UsageError(f"{places[-1] if places else path}: {error}") from error
+    return split_cells(text, str(path))
+
+
+def _environment(folders: list[Path], language: Language) -> jinja2.Environment:
+    files = jinja2.FileSystemLoader(folders, encoding="utf-8-sig")
+
+    def only_templates(name: str) -> tuple[str, str, None]:
+        """The lesson's folder also holds the whole data set, which must not be included."""
+        if not name.endswith(".j2"):
+            raise UsageError(f"A lesson can include only `.j2` templates, not {name}.")
+        source, filename, _ = files.get_source(environment, name)
+        return source, filename, None
+
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(only_templates),
+        undefined=jinja2.StrictUndefined,
+        extensions=["jinja2.ext.i18n"],
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.install_gettext_translations(translations(language), newstyle=True)  # type: ignore[attr-defined]
+    environment.filters["text"] = _as_text
+    environment.filters["literal"] = lambda text: json.dumps(text, ensure_ascii=False)
+    return environment
+
+
+def _as_text(value: object) -> str:
+    """On one line, and with nothing that Markdown would read as markup."""
+    line = re.sub(r"([\\`*_\[\]|#$])", r"\\\1", " ".join(str(value).split()))
+    return line.replace("&", "&amp;").replace("<", "&lt;")

@@ -1,0 +1,71 @@
+"""`grader release`: check a handout, record its data, and write it out."""
+
+from contextlib import suppress
+from pathlib import Path
+from zipfile import BadZipFile, ZipFile
+
+from grader.course import Course
+from grader.errors import UsageError
+from grader.files import write_atomically
+from grader.handout.archives import zipped
+from grader.handout.build import Handout, build
+from grader.handout.leaks import find_leaks
+from grader.handout.solution import solution_file, solved
+from grader.i18n import Language
+from grader.spec import Assignment
+
+
+def release(
+    course: Course, assignment: Assignment, language: Language | None = None, confirm: bool = False
+) -> Path:
+    """Write `handouts/<id>/` and `handouts/<id>.zip`, and return the folder.
+
+    `confirm` accepts data that differs from an earlier release's.
+    """
+    name = assignment.id
+    handout = build(course, assignment, language)
+    solved(handout.cells, solution_file(course, name))
+    if not confirm:
+        _require_same_data(course, handout)
+    if leaks := find_leaks(course, handout):
+        raise UsageError("\n".join([f"{name} was not released, because of a leak:", *leaks]))
+
+    folder, archive = course.root / "handouts" / name, course.root / "handouts" / f"{name}.zip"
+    course.record_release(name, handout.dataset.digest)  # First: no handout goes unrecorded.
+    for earlier in _listed_in(archive) - set(handout.files):
+        (folder / earlier).unlink(missing_ok=True)
+    handout.write(folder)
+    write_atomically(archive, zipped({f"{name}/{k}": v for k, v in handout.files.items()}))
+    return folder
+
+
+def _require_same_data(course: Course, handout: Handout) -> None:
+    name, releases = handout.assignment.id, course.releases()
+    owner = handout.assignment.data.same_as or name
+    family = [
+        other
+        for other in sorted({name, *course.ids} & set(releases))
+        if other in (name, owner)
+        or (releases[other] != handout.dataset.digest and _shares(course, other, owner))
+    ]
+    if changed := [other for other in family if releases[other] != handout.dataset.digest]:
+        raise UsageError(
+            f"The data of {name} is not what was released for {' and '.join(changed)}: the "
+            f"`[data]` table, source or import has changed. Models trained on the earlier handout "
+            f"would be graded on other data, perhaps on their own training rows. Undo the change, "
+            f"or run `grader release {name} --confirm` and give every student the new handout."
+        )
+
+
+def _shares(course: Course, name: str, owner: str) -> bool:
+    with suppress(UsageError):  # A fault in another spec is for its own release to report.
+        return course.assignment(name).data.same_as == owner
+    return False
+
+
+def _listed_in(archive: Path) -> set[str]:
+    """What the last release wrote. Files that the instructor added since are left alone."""
+    with suppress(OSError, BadZipFile), ZipFile(archive) as earlier:
+        paths = [name.partition("/")[2] for name in earlier.namelist() if not name.endswith("/")]
+        return {path for path in paths if not {"", ".."} & set(path.split("/"))}
+    return set()

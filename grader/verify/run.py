@@ -1,0 +1,46 @@
+"""`grader verify`."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from grader.course import Course
+from grader.errors import UsageError
+from grader.files import write_atomically
+from grader.handout import build
+from grader.handout.solution import solution_file, solved, wrong_attempts
+from grader.spec import Assignment
+from grader.verify.kernel import NotebookError, start_kernel
+from grader.verify.trial import MODEL, NOTEBOOK, grade, train
+from grader.verify.verification import Verification
+
+
+def verify(course: Course, assignment: Assignment, seeds: int = 1) -> Verification:
+    """Execute the solution's notebook, and grade its model and the wrong attempts.
+
+    Further seeds skip the lesson's asides, and repeat only the first wrong attempt. No grade and
+    no release is recorded. The first seed's notebook and model are kept in `.grader/reference/`.
+    """
+    if seeds < 1:
+        raise UsageError(f"`--seeds` must be 1 or more, not {seeds}.")
+    name, handout = assignment.id, build(course, assignment)
+    cells, attempts = (
+        solved(handout.cells, solution_file(course, name)),
+        wrong_attempts(course, name),
+    )
+    essentials = [cell for cell in cells if not cell.aside]
+    with TemporaryDirectory(prefix="grader-verify-") as scratch:
+        runs = [(Path(scratch, str(n)), attempts[:1] if n else attempts) for n in range(seeds)]
+        with start_kernel() as kernel:
+            for seed, (out, tried) in enumerate(runs):
+                try:
+                    train(kernel, handout, essentials if seed else cells, tried, seed, out)
+                except NotebookError as error:
+                    where = (
+                        f"With seed {seed}, and the cells marked `aside` left out: " if seed else ""
+                    )
+                    return Verification(assignment, (), f"{where}{error}")
+        for kept in (runs[0][0] / MODEL, runs[0][0] / NOTEBOOK):
+            write_atomically(
+                course.private / "reference" / f"{name}{kept.suffix}", kept.read_bytes()
+            )
+        return Verification(assignment, tuple(grade(course, assignment, runs)))

@@ -1,0 +1,97 @@
+"""One seed: doing the handout with the solution, then with wrong attempts, and grading them."""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from grader.course import Course
+from grader.data import load_dataset
+from grader.handout import Handout
+from grader.handout.cells import Cell, serialised
+from grader.handout.solution import WrongAttempt
+from grader.model import ModelFile
+from grader.result import Result
+from grader.scoring import Exam
+from grader.spec import Assignment
+from grader.verify.kernel import Kernel, NotebookError
+
+MODEL, NOTEBOOK = "solution.keras", "solution.ipynb"
+_PRACTICE, _SECONDS = "predictions.txt", "cpu_seconds"
+
+
+@dataclass(frozen=True)
+class Trial:
+    exam: Exam
+    """The data and bars that applied."""
+    reference: Result
+    wrong: dict[WrongAttempt, Result]
+    cpu_seconds: float
+    """For the solution's notebook."""
+
+
+def train(
+    kernel: Kernel,
+    handout: Handout,
+    cells: Sequence[Cell],
+    attempts: Sequence[WrongAttempt],
+    seed: int,
+    out: Path,
+) -> None:
+    """Run `cells` on a fresh copy of the handout, and leave the models in the new folder `out`."""
+    desk, saved = out / "handout", f"{handout.assignment.id}.keras"
+    handout.write(desk)
+    kernel.start_afresh(desk)
+    started = kernel.cpu_seconds()
+    (out / NOTEBOOK).write_bytes(serialised(kernel.run([Cell("code", f"SEED = {seed}"), *cells])))
+    seconds = kernel.cpu_seconds() - started
+    if not (desk / saved).exists():
+        raise NotebookError(f"The notebook ran to its end, but did not save {saved}.")
+    shutil.copy(desk / saved, out / MODEL)
+    if (desk / _PRACTICE).exists():
+        shutil.copy(desk / _PRACTICE, out)
+    if attempts:
+        kernel.execute("reference = model")
+    for attempt in attempts:
+        kernel.execute(f"del model\n{attempt.source}\nmodel.save({str(_file(out, attempt))!r})")
+    kernel.start_afresh(out)
+    (out / _SECONDS).write_text(str(seconds))
+
+
+def trained(out: Path) -> bool:
+    """Whether `train` ran to its end in `out`."""
+    return (out / _SECONDS).exists()
+
+
+def grade(
+    course: Course,
+    assignment: Assignment,
+    runs: Sequence[tuple[Path, Sequence[WrongAttempt]]],
+) -> list[Trial]:
+    """Grade what `train` left in each folder, all in one batch."""
+    from grader.grading.run import grade_files
+
+    paths: list[Path] = []
+    practice: list[str | None] = []
+    for out, attempts in runs:
+        answers = (out / _PRACTICE).read_text() if (out / _PRACTICE).exists() else None
+        paths += [out / MODEL, *(_file(out, attempt) for attempt in attempts)]
+        practice += [answers, *[None] * len(attempts)]
+    files = [ModelFile(path) for path in paths]
+    results = dict(
+        zip(paths, grade_files(course, assignment, files, practice=practice), strict=True)
+    )
+    exam = Exam(assignment, load_dataset(course, assignment))
+    return [
+        Trial(
+            exam,
+            results[out / MODEL],
+            {attempt: results[_file(out, attempt)] for attempt in attempts},
+            float((out / _SECONDS).read_text()),
+        )
+        for out, attempts in runs
+    ]
+
+
+def _file(out: Path, attempt: WrongAttempt) -> Path:
+    return out / f"wrong-{attempt.name}.keras"

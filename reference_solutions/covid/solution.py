@@ -1,0 +1,21 @@
+# %% scaling
+# The training rows' divisors, always: a day must mean the same number wherever it appears.
+largest = np.abs(table).max(axis=0)
+print(np.allclose(table / largest, np.hstack([xs, ys])))
+print(np.allclose(unseen / largest, np.hstack([xs_v, ys_v])))
+
+# %% compare
+for widths in ([64], [16, 16], [32, 32, 32]):
+    hidden = [layers.Dense(width, activation="relu") for width in widths]
+    model = keras.Sequential([keras.Input((1,)), *hidden, layers.Dense(1)])
+    model.compile(optimizer=keras.optimizers.Adam(0.005), loss="mse")
+    model.fit(xs, ys, epochs=100, batch_size=16, verbose=0)
+    plot_fit(model, widths)
+
+# %% final
+hidden = [layers.Dense(48, activation="relu") for _ in range(4)]
+model = keras.Sequential([keras.Input((1,)), *hidden, layers.Dense(1)])
+rate = keras.optimizers.schedules.CosineDecay(0.005, 120 * len(xs) / 16)
+model.compile(optimizer=keras.optimizers.Adam(rate), loss="mse")
+model.fit(xs, ys, epochs=120, batch_size=16, verbose=0)
+plot_fit(model)
