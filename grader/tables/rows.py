@@ -71,7 +71,10 @@ def _text_rows(path: Path, content: bytes) -> tuple[list[list[str]], str]:
         width = max(map(len, _split(text, delimiter, _SAMPLE)), default=0)
         if width * text.count("\n") > MAX_CELLS:
             raise _too_large(path)
-        return _split(text, delimiter), delimiter
+        rows = _split(text + "\n\n", delimiter)
+        if rows[-1]:  # The closing empty line went into a cell.
+            raise UsageError(f"{path}, row {len(rows)}: a quotation mark is never closed.")
+        return rows, delimiter
     except (UnicodeError, csv.Error) as error:
         raise UsageError(f"{path} cannot be read as a table: {error}.") from None
 

@@ -1,14 +1,18 @@
 """Numbers and dates, as different countries and programs write them."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime
 from typing import Literal
 
 Mark = Literal[".", ","]
+Kind = Literal["number", "date", "text"]
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "?", "-", "–", "—"})
 
+_TRUTH = {"false": 0.0, "true": 1.0}
+_SAMPLE = 200
 _DECORATION = str.maketrans("−–", "--", "$€£¥")
 _GROUPING = str.maketrans("", "", " '’\u00a0\u202f")
 _NUMBER = {
@@ -26,7 +30,7 @@ def number(cell: str, mark: Mark) -> float | None:
     """The cell's value if `mark` is the decimal mark; None if it is then no number."""
     text = cell.translate(_DECORATION).removesuffix("%").strip()
     if not _NUMBER[mark].fullmatch(text):
-        return None
+        return _TRUTH.get(cell.lower())
     plain = text.translate(_GROUPING).replace("," if mark == "." else ".", "").replace(",", ".")
     return float(plain) / (100 if cell.endswith("%") else 1)
 
@@ -45,8 +49,14 @@ def decimal_mark(cells: Iterable[str]) -> Mark | None:
     return None
 
 
-def is_date(cell: str) -> bool:
-    return bool(re.match(r"\d{1,4}([-/.])\d\d?\1\d{1,4}($|[ T]\d)", cell)) and not is_number(cell)
+def kind(cell: str) -> Kind:
+    if is_number(cell):
+        return "number"
+    return "date" if re.match(r"\d{1,4}([-/.])\d\d?\1\d{1,4}($|[ T]\d)", cell) else "text"
+
+
+def usual_kind(cells: list[str]) -> Kind:
+    return Counter(map(kind, cells[:: max(1, len(cells) // _SAMPLE)])).most_common(1)[0][0]
 
 
 def date_readings(cells: list[str]) -> set[tuple[float, ...]]:
