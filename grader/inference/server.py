@@ -32,7 +32,7 @@ def fork_workers(engine: Engine) -> None:
 
     control = socket.socket(fileno=os.dup(0))
     os.dup2(1, 0)
-    greeting = _load(engine)
+    greeting = _load(engine, rehearse=True)
     confinement = Confinement.prepare()
     server = os.getpid()
     ended: set[int] = set()
@@ -116,17 +116,14 @@ def _exit_after(grader: int) -> None:
     os._exit(0)
 
 
-def _load(engine: Engine) -> Header:
+def _load(engine: Engine, rehearse: bool = False) -> Header:
     """Do once what every worker would do. Returns what workers add to their greeting."""
     gc.disable()
     try:
-        for module in ("grader.modelfile.read", "grader.inference.worker"):
-            import_module(module)
-        if engine == "keras":  # Only imported: TensorFlow's thread pools would not survive a fork.
-            for module in ("keras", "grader.inference.keras_engine"):
-                import_module(module)
-        else:
-            import_module("grader.inference.onnx_engine").warm_up()
+        for module in ("modelfile.read", "inference.worker", f"inference.{engine}_engine"):
+            import_module(f"grader.{module}")
+        if rehearse:
+            import_module("grader.inference.rehearsal").rehearse(engine)
     except Exception as error:
         return {"error": f"The {engine} engine could not be loaded: {error!r}"}
     finally:

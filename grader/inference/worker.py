@@ -19,12 +19,30 @@ from grader.modelfile import custom_layer_names, read_model
 from grader.modelfile.network import Network
 
 Floats = NDArray[np.float32]
+Reply = tuple[Header, Payload]
 Run = Callable[[Floats, int], NDArray[Any]]
 """From examples, and the number of cores that are free, to outputs."""
 
 
 class NeedsKeras(Exception):
     """The fast engine passes. The text says why."""
+
+
+class OpenModel:
+    def __init__(self, job: Job, engine: Engine, reason: str = "") -> None:
+        custom = custom_layer_names(job.custom_layers)
+        network = read_model(job.file, job.limits, job.input_shape, custom)
+        if engine == "onnx":
+            self._run = _on_onnx(network)
+        else:
+            network, self._run = _on_keras(network, job)
+        self._shape = network.input_shape
+        summary = summarise(network, engine, reason)
+        self.description: Reply = {"summary": asdict(summary)}, fingerprint(network)
+
+    def predict(self, x: Floats, cores: int) -> Reply:
+        outputs = self._run(x.reshape(len(x), *self._shape), cores)
+        return {}, np.asarray(outputs, np.float32).tobytes()
 
 
 @dataclass
@@ -41,9 +59,14 @@ class Conversation:
         self._deadline = time.process_time() + self._job.limits.cpu_seconds
         self._answer(self._open, request["reason"])
         while request := self.channel.receive()[0]:
-            self._answer(self._predict, self.receive_inputs(request), request["cores"])
+            self._answer(self._model.predict, self.receive_inputs(request), request["cores"])
 
-    def _answer(self, work: Callable[..., tuple[Header, Payload]], *arguments: object) -> None:
+    def _open(self, reason: str) -> Reply:
+        self.confine(self._job)
+        self._model = OpenModel(self._job, self.engine, reason)
+        return self._model.description
+
+    def _answer(self, work: Callable[..., Reply], *arguments: object) -> None:
         try:
             reply = work(*arguments)
             if time.process_time() > self._deadline:
@@ -54,23 +77,6 @@ class Conversation:
             cause = out_of_memory(self._job.limits) if _lacked_memory(error) else error
             reply = failure_reply(cause), b""
         self.channel.send(*reply)
-
-    def _open(self, reason: str) -> tuple[Header, Payload]:
-        job = self._job
-        self.confine(job)
-        custom = custom_layer_names(job.custom_layers) if job.custom_layers else ()
-        network = read_model(job.file, job.limits, job.input_shape, custom)
-        self._shape = network.input_shape
-        if self.engine == "onnx":
-            self._run = _on_onnx(network)
-        else:
-            network, self._run = _on_keras(network, job)
-        summary = summarise(network, self.engine, reason)
-        return {"summary": asdict(summary)}, fingerprint(network)
-
-    def _predict(self, x: Floats, cores: int) -> tuple[Header, Payload]:
-        outputs = self._run(x.reshape(len(x), *self._shape), cores)
-        return {}, np.asarray(outputs, np.float32).tobytes()
 
 
 def _on_onnx(network: Network) -> Run:

@@ -55,6 +55,8 @@ class OnnxEngine:
         options = ort.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = _FATAL_ONLY
+        if "Conv" not in graph.operators:  # Then there is nothing to gain from optimising.
+            options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         self._weights = [ort.OrtValue.ortvalue_from_numpy(w) for w in graph.weights.values()]
         options.add_external_initializers(list(graph.weights), self._weights)
         model = graph.serialised(self._output)
@@ -65,7 +67,3 @@ def _batch_size(network: Network, convolves: bool) -> int:
     shapes = [network.input_shape, *(shape for n in network.nodes for shape in n.shapes or ())]
     largest = 4 * max(map(prod, shapes))
     return max(1, min(32, (4 << 20) // largest) if convolves else min(256, (16 << 20) // largest))
-
-
-def warm_up() -> None:
-    pass

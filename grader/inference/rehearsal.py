@@ -1,0 +1,73 @@
+"""A made-up model that the fork server opens once, so that no child pays for a first time.
+
+Libraries import modules, compile patterns and build tables on first use. That is most of the time
+that a small model takes.
+"""
+
+import io
+import json
+import os
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from grader.inference.job import Job
+from grader.inference.worker import OpenModel
+from grader.limits import Limits
+from grader.model import Engine, ModelFile
+from grader.modelfile import read_model
+
+_INPUT_SHAPE = (6, 6, 3)
+
+_LAYERS: list[tuple[str, dict[str, Any]]] = [
+    ("InputLayer", {"batch_shape": [None, *_INPUT_SHAPE]}),
+    ("Conv2D", {"filters": 16, "kernel_size": [3, 3], "activation": "relu"}),
+    ("MaxPooling2D", {"pool_size": [2, 2], "strides": [2, 2]}),
+    ("Flatten", {}),
+    ("Dense", {"units": 32, "activation": "relu"}),
+    ("Dense", {"units": 4, "activation": "softmax"}),
+]
+_KERNELS = {"conv2d": (3, 3, 3, 16), "dense": (64, 32), "dense_1": (32, 4)}
+
+
+def rehearse(engine: Engine) -> None:
+    with _job() as job:
+        if engine == "onnx":
+            OpenModel(job, engine).predict(np.zeros((2, *_INPUT_SHAPE), np.float32), cores=1)
+        else:  # TensorFlow must not run here: its thread pools would not survive a fork.
+            read_model(job.file, job.limits)
+
+
+@contextmanager
+def _job() -> Iterator[Job]:
+    with os.fdopen(os.memfd_create("rehearsal"), "wb") as file:
+        with zipfile.ZipFile(file, "w") as archive:
+            archive.writestr("metadata.json", json.dumps({"keras_version": "3.0.0"}))
+            archive.writestr("config.json", json.dumps(_config()))
+            archive.writestr("model.weights.h5", _weights())
+        file.flush()
+        yield Job(ModelFile(Path(f"/proc/self/fd/{file.fileno()}")), Limits(), _INPUT_SHAPE)
+
+
+def _config() -> dict[str, Any]:
+    layers = [
+        {"class_name": kind, "config": {"name": f"layer{i}", "dtype": "float32", **settings}}
+        for i, (kind, settings) in enumerate(_LAYERS)
+    ]
+    model = {"name": "rehearsal", "layers": layers}
+    return {"module": "keras", "class_name": "Sequential", "config": model}
+
+
+def _weights() -> bytes:
+    content = io.BytesIO()
+    with h5py.File(content, "w") as file:
+        for name, shape in _KERNELS.items():
+            kernel = np.sin(np.arange(np.prod(shape), dtype=np.float32)).reshape(shape)
+            file[f"layers/{name}/vars/0"] = kernel
+            file[f"layers/{name}/vars/1"] = np.ones(shape[-1], np.float32)
+    return content.getvalue()
