@@ -55,7 +55,7 @@ class Recipe:
     relabel: bool = False
     rare_class: float | None = None
     """The share of one class's examples that is kept."""
-    only_class: bool = False
+    one_label: bool = False
 
 
 def recipes() -> list[Recipe]:
@@ -73,7 +73,7 @@ def recipes() -> list[Recipe]:
         *(mnist, replace(mnist, units=(128, 64)), replace(mnist, hidden="tanh", steps=2500)),
         *(replace(mnist, ending=("linear",)), replace(mnist, filters=(8,), units=(32,))),
         *(trains, iris, replace(iris, hidden="tanh"), replace(iris, units=())),
-        *(replace(iris, units=(16, 8)), curve, replace(curve, hidden="tanh"), covid),
+        *(replace(iris, units=(16, 8)), curve, replace(curve, units=(64, 64)), covid),
         *(replace(covid, ending=("softplus",)), replace(covid, hidden="gelu")),
         *plant(
             "input-scaling",
@@ -82,22 +82,22 @@ def recipes() -> list[Recipe]:
             (mnist, {"convention": "standard", "hidden": "tanh"}),
             (mnist, {"convention": "twice", "rate": 0.01}),
             (dense_trains, {"convention": "unit", "steps": 1500, "rate": 0.0003}),
-            (trains, {"convention": "twice", "steps": 1000}),
+            (trains, {"convention": "unit"}),
             (trains, {"convention": "raw", "rate": 0.001}),
             (iris, {"convention": "raw"}),
             (iris, {"convention": "min-max"}),
             (iris, {"convention": "max", "steps": 500}),
             (covid, {"convention": "standard"}),
             (covid, {"unscaled_targets": True, "rate": 0.02}),
-            (curve, {"convention": "min-max"}),
+            (curve, {"convention": "standard"}),
         ),
         *plant("class-order", *((r, {"relabel": True}) for r in (mnist, trains, iris, iris))),
         *plant("untrained", *((r, {"steps": 0}) for r in (mnist, trains, iris, curve, covid))),
         *plant(
             "one-class",
             (mnist, {"rate": 3.0, "steps": 300, "units": (32, 16)}),
-            (dense_trains, {"only_class": True, "steps": 100}),
-            (iris, {"only_class": True}),
+            (dense_trains, {"one_label": True, "steps": 100}),
+            (iris, {"one_label": True}),
         ),
         *plant(
             "overfit",
@@ -144,10 +144,11 @@ def train(recipe: Recipe, dataset: Dataset, classes: int, seed: int, path: Path)
     keras.utils.set_random_seed(seed)
     rng = np.random.default_rng(seed)
     x, y = dataset.train.x[: recipe.rows or 30_000], dataset.train.y[: recipe.rows or 30_000]
-    if recipe.rare_class is not None or recipe.only_class:
-        chosen = y == rng.integers(classes)
-        keep = chosen if recipe.only_class else ~chosen | (rng.random(len(y)) < recipe.rare_class)
+    if recipe.rare_class is not None:
+        keep = (y != rng.integers(classes)) | (rng.random(len(y)) < recipe.rare_class)
         x, y = x[keep], y[keep]
+    if recipe.one_label:
+        y = np.full_like(y, rng.integers(classes))
     if recipe.relabel:
         order, (a, b) = np.arange(classes), rng.choice(classes, 2, replace=False)
         order[[a, b]] = b, a

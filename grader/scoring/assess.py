@@ -49,8 +49,6 @@ def assess(
     judged = [judge(check, sitting, practice) for check in checks]
 
     findings = adaptations(summary, exam.dataset.input_shape, sitting.reading)
-    if sitting is not as_specified:
-        findings.insert(0, scale_note(as_specified, sitting))
     short = [
         result
         for check, result in zip(checks, judged, strict=True)
@@ -59,6 +57,8 @@ def assess(
     ]
     if short:
         findings[:0] = diagnose(sitting.through(Sparing(model, may_probe)), short)
+    if sitting is not as_specified:
+        findings.insert(0, scale_note(as_specified, sitting))
 
     result = Result(
         status="passed" if all(c.met for c in judged if c.required) else "failed",

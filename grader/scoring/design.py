@@ -35,6 +35,16 @@ def softmax_on_one_unit(sitting: Sitting) -> Finding | None:
     return Finding("output-activation", message)
 
 
+def dead_output(sitting: Sitting) -> Finding | None:
+    if output_activation(sitting.model.summary) != "relu" or np.ptp(sitting.public.given) > 0:
+        return None
+    message = Message(
+        "The last layer's relu gives 0 for every example, and passes no gradient back, so the "
+        "model cannot learn. Take that activation off the last layer and train a new model."
+    )
+    return Finding("output-activation", message)
+
+
 def untrained(sitting: Sitting) -> Finding | None:
     """Keras starts biases at zero, and the first step of training moves the last layer's."""
     last = [layer for layer in sitting.model.summary.layers if counts_for_depth(layer)][-1:]

@@ -12,6 +12,7 @@ def diagnose(sitting: Sitting, short: list[CheckResult]) -> list[Finding]:
     # Each of these explains everything else, so the first one found is the whole story.
     for probe in (
         design.softmax_on_one_unit,
+        design.dead_output,
         design.untrained,
         scaling.input_scaling,
         fit.class_order,

@@ -13,17 +13,22 @@ from grader.spec.checks import Metric
 _CLOSER_LOOK = 512
 
 
+def best_order(answers: Answers) -> tuple[list[int], float]:
+    """The class that each output seems to stand for, and the accuracy when read that way."""
+    meant = [0] * len(answers.confusion)
+    cells = answers.confusion + 0.5 * np.eye(len(meant))  # Ties keep the assignment's order.
+    for _ in meant:
+        label, output = np.unravel_index(cells.argmax(), cells.shape)
+        meant[output] = int(label)
+        cells[label, :] = cells[:, output] = -1
+    return meant, float(np.mean(np.take(meant, answers.predicted) == answers.truth))
+
+
 def class_order(sitting: Sitting) -> Finding | None:
     if not sitting.reading:
         return None
     classes, public = sitting.exam.assignment.classes, sitting.public
-    meant = [0] * len(classes)
-    cells = public.confusion + 0.5 * np.eye(len(classes))  # Ties keep the assignment's order.
-    for _ in classes:
-        label, output = np.unravel_index(cells.argmax(), cells.shape)
-        meant[output] = int(label)
-        cells[label, :] = cells[:, output] = -1
-    accuracy = float(np.mean(np.take(meant, public.predicted) == public.truth))
+    meant, accuracy = best_order(public)
     if accuracy < max(public.skill + GAIN, 1 / len(classes) + 1.5 * GAIN):
         return None
     message = Message(
@@ -66,10 +71,16 @@ def quality_of_fit(sitting: Sitting, short: list[CheckResult]) -> list[Finding |
         train, validation = sitting.answers("train", SAMPLE), sitting.answers("validation", SAMPLE)
     if not (train.finite and validation.finite):
         return []
+    fit = _overfit(sitting, train, validation) or _underfit(sitting, train, short)
     weak = _weak_class(sitting, train + validation, short) if sitting.reading else None
-    if weak:
-        return [weak]
-    return [_overfit(sitting, train, validation) or _underfit(sitting, train, short)]
+    if weak is None:
+        return [fit]
+    # A half-trained model has a weakest class too. It is the cause only if the rest is well learnt.
+    weakest = np.nanargmin((train + validation).recalls)
+    sure = train.given[np.arange(len(train)), train.truth]
+    rest, own = sure[train.truth != weakest], sure[train.truth == weakest]
+    neglected = len(own) > 0 and len(rest) > 0 and rest.mean() >= max(0.75, own.mean() + 0.2)
+    return [weak] if neglected else [fit, weak]
 
 
 def _weak_class(sitting: Sitting, public: Answers, short: list[CheckResult]) -> Finding | None:

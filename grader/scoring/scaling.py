@@ -1,9 +1,13 @@
 """Findings about a model that expects its data prepared in some other way."""
 
+import math
 from dataclasses import replace
+
+import numpy as np
 
 from grader.i18n import Message
 from grader.result import Finding
+from grader.scoring.fit import best_order
 from grader.scoring.metrics import Answers
 from grader.scoring.sitting import GAIN, Sitting, best_of
 from grader.scoring.wording import METRIC_NAMES, figure
@@ -44,7 +48,7 @@ def input_scaling(sitting: Sitting) -> Finding | None:
     # A student who skipped the scaling cell trained on unscaled targets too.
     for rival in (sitting, *rivals):
         rescaled = replace(rival.public, given=sitting.exam.dataset.targets(rival.public.given))
-        if _clearly_better(rescaled, own):
+        if _clearly_better(rescaled, own) or (own.skill < -100 and rescaled.skill > -0.5):
             return _expects(sitting, rival, rescaled)
     return None
 
@@ -54,11 +58,16 @@ def _clearly_better(other: Answers, own: Answers) -> bool:
         return other.skill >= 0.25 and 1 - other.skill <= min(
             0.5 * (1 - own.skill), 0.9 - own.skill
         )
-    if other.skill < 1 / own.given.shape[1] + 2 * GAIN:
+    if other.skill < max(1 / own.given.shape[1] + 2 * GAIN, best_order(own)[1]):
         return False
-    # ReLU networks often rank the classes alike on any scale, and show the fault in the loss only.
-    surer = other.skill >= own.skill and other.measure("loss") < own.measure("loss") / 3
-    return surer or other.skill >= own.skill + GAIN
+    right, was_right = other.predicted == other.truth, own.predicted == own.truth
+    won, lost = int(np.sum(right & ~was_right)), int(np.sum(was_right & ~right))
+    loss, was_loss = other.measure("loss"), own.measure("loss")
+    return (
+        other.skill >= own.skill + GAIN
+        or (won - lost > 2.5 * math.sqrt(won + lost) and loss < 0.75 * was_loss)  # McNemar's test.
+        or loss < was_loss / 3  # ReLU networks often rank the classes alike on any scale.
+    )
 
 
 def _expects(own: Sitting, rival: Sitting, answers: Answers) -> Finding:
