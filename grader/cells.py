@@ -25,4 +25,4 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Cell]])
         writer.writerow(as_text(cell) if isinstance(cell, str) else cell for cell in row)
     text = out.getvalue()
     # Without a byte order mark, Excel garbles accents.
-    write_atomically(path, text.encode("ascii" if text.isascii() else "utf-8-sig"))
+    write_atomically(path, text.encode("ascii" if text.isascii() else "utf-8-sig", "replace"))

@@ -38,8 +38,8 @@ def choose(
     def named(entry: Entry) -> str | None:
         """By the file's own name, or else by the nearest folder or archive around it."""
         hints = (assignments.mentioned(names.stem(p), student.id) for p in reversed(entry.parts))
-        own = assignments.split(names.stem(entry.name))[1]
-        return own or next(filter(None, hints), None)
+        owner, own = assignments.split(names.stem(entry.name))
+        return own if own and owner == student.id else next(filter(None, hints), None)
 
     def purpose(entry: Entry) -> str | None:
         return named(entry) or assignments.wanted

@@ -6,13 +6,14 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from pathlib import Path
 
 from grader.errors import Refusal, UsageError
 from grader.intake import archives, candidates, names
 from grader.intake.choice import Delivery, choose, model_file
-from grader.intake.entries import Entry, by_top, file_entry, is_loose, tidy, walk
-from grader.intake.layout import Layout
+from grader.intake.entries import Entry, file_entry, is_loose, tidy, walk
+from grader.intake.layout import Layout, joined
 from grader.intake.names import Assignments
 from grader.intake.plain import own, plain
 from grader.intake.systems import recognise
@@ -55,19 +56,19 @@ def collect(
             layouts = _kept_apart(paths, [source.layout(path) for path in paths], assignments)
         else:
             layouts = [own(list(walk(path)), student, assignments) for path in paths]
-        notes = [note for layout in layouts for note in layout.notes]
-        for delivery in sorted((d for x in layouts for d in x.deliveries), key=_order):
+        whole = joined(layouts, []) or Layout("plain", [])
+        notes = list(whole.notes)
+        for delivery in sorted(whole.deliveries, key=_order):
             with Unpacker(scratch, limits) as unpacker:
                 chosen, remarks = choose(delivery, assignments, unpacker)
             submissions += chosen
             notes += remarks
-    name = ", ".join(dict.fromkeys(layout.name for layout in layouts))
-    return Intake(tuple(submissions), tuple(notes), name or "plain")
+    return Intake(tuple(submissions), tuple(notes), whole.name)
 
 
-def _order(delivery: Delivery) -> tuple[str, float]:
-    time = delivery.submitted
-    return delivery.student.id, time.timestamp() if time else float("inf")
+def _order(delivery: Delivery) -> tuple[str, datetime]:
+    time = delivery.submitted or datetime.max
+    return delivery.student.id, time.replace(tzinfo=time.tzinfo or UTC)
 
 
 def _owner(path: Path) -> str:
@@ -120,11 +121,21 @@ class _Source:
             return self._single(path, [entry.at((name, *entry.parts)) for entry in entries])
         if layout := recognise(entries, _owner(path), self.assignments):
             return layout
-        if len(by_top(entries)) == 1 and loose and loose[0].path:
-            layout = self._file(loose[0].path)  # A download, alone in its folder.
-            if layout.name != "plain":
-                return layout
-        return plain(entries, _owner(path), self.assignments, packed=False)
+        zips = [entry for entry in loose if entry.name.lower().endswith(".zip")]
+        others = [entry for entry in entries if entry.kind != "folder" and entry not in zips[:10]]
+        if not any(entry.name.lower().endswith(names.MODELS + names.ARCHIVES) for entry in others):
+            layout = joined(map(self._download, zips), others)
+        return layout or plain(entries, _owner(path), self.assignments, packed=False)
+
+    def _download(self, archive: Entry) -> Layout | None:
+        """A zip in a folder is a student's, unless an LMS made it."""
+        if archive.path is None:
+            return None
+        try:
+            entries = self._listed(archive, archive.path)
+        except UsageError:
+            return None
+        return recognise(entries, names.stem(archive.name), self.assignments, enclosed=True)
 
     def _file(self, path: Path) -> Layout:
         entry = file_entry(path, (tidy(path.name),))

@@ -1,5 +1,6 @@
 """A download, sorted by student."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from grader.intake.choice import Delivery
@@ -12,6 +13,22 @@ class Layout:
     deliveries: list[Delivery]
     notes: list[str] = field(default_factory=list)
     """What belongs to nobody, and why."""
+
+
+def joined(layouts: Iterable[Layout | None], strays: Iterable[Entry]) -> Layout | None:
+    """Several downloads as one. None as soon as one of them turns out to be no download."""
+    found = []
+    for layout in layouts:
+        if layout is None:
+            return None
+        found.append(layout)
+    if not found:
+        return None
+    return Layout(
+        ", ".join(dict.fromkeys(layout.name for layout in found)),
+        [delivery for layout in found for delivery in layout.deliveries],
+        [*map(stray, strays), *(note for layout in found for note in layout.notes)],
+    )
 
 
 def stray(entry: Entry) -> str:

@@ -38,7 +38,10 @@ def plain(entries: list[Entry], owner: str, assignments: Assignments, packed: bo
     roles = {candidates.role_free(student): student for student in held}
     for entry in companions:
         stem = names.stem(entry.name)
-        options = (_owner(entry, assignments), stem.removesuffix("_predictions"))
+        options = (
+            _owner(entry, assignments),
+            assignments.split(stem.removesuffix("_predictions"))[0],
+        )
         student = next((option for option in options if option in held), None)
         if student is None and candidates.is_architecture(entry):
             student = roles.get(candidates.role_free(entry.name), options[0])
@@ -106,10 +109,16 @@ def _is_one_students(entries: list[Entry], assignments: Assignments) -> bool:
     loose = {entry.name for entry in entries if is_loose(entry)}
     if candidates.is_keras_folder(loose) or "saved_model.pb" in loose:
         return True
-    models = _model_tops(entries)
     # A data set's zip beside `trains.keras` is no classmate.
-    others = {top for top in models if top.lower() != "data.zip"}
-    return bool(others) and all(
-        assignments.impersonal(names.stem(top) if models[top] else _folder_stem(top))
-        for top in others
-    )
+    models = {top: file for top, file in _model_tops(entries).items() if top != "data.zip"}
+    files = [names.stem(t) for t, file in models.items() if file or t != _folder_stem(t)]
+    folders = [top for top, file in models.items() if not file and top == _folder_stem(top)]
+    ids = set(filter(None, map(assignments.exactly, files)))
+    if not all(
+        assignments.impersonal(t, bool(ids)) and not assignments.exactly(t) for t in folders
+    ):
+        return False
+    # Beside one another, `cnn.keras` and `mlp.keras` may be meant as two students.
+    anchored = ids or len(models) == 1 or any("model" in names.words(stem) for stem in files)
+    impersonal = all(assignments.impersonal(stem, bool(ids)) for stem in files)
+    return bool(anchored and impersonal) or 2 * len(ids) > max(len(files), 2)

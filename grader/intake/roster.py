@@ -25,7 +25,7 @@ _HEADINGS = {
     "group": "group team grupo gruppo gruppe groupe grup kelompok",
     "moodle": "identifier identificador identifiant identificativo id",
 }
-_NOT_STUDENTS = ("pointspossible", "studenttest", "teststudent", "total", "totals", "average")
+_SUMS = {"total", "totals", "average", "count"}
 _PARTICIPANT = ("partic", "partecip", "teilnehm", "peserta", "deelnem")
 
 
@@ -131,10 +131,9 @@ def _student(cells: dict[str, str], system: str) -> Student | None:
     number, username = (cells.get(key, "").removeprefix("#") for key in ("number", "username"))
     email, cell = cells.get("email", ""), cells.get("lms_id", "")
     lms_id = cell[len(cell.rstrip("0123456789")) :]
-    labels = [heading(text) for text in (name, number, username, email) if text]
-    if (system and not lms_id) or (labels and all(label in _NOT_STUDENTS for label in labels)):
+    if (system and not lms_id) or (system == "canvas" and name == "Test Student"):
         return None
-    if system == "canvas" and heading(name) in _NOT_STUDENTS:
+    if not (system or email) and {heading(name), heading(number)} & _SUMS:
         return None
     identity = "_".join(filter(None, (name, lms_id or number or username or email)))
     if not identity:

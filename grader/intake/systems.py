@@ -11,9 +11,10 @@ from grader.errors import Refusal
 from grader.intake import candidates, names
 from grader.intake.choice import Delivery
 from grader.intake.entries import Entry, by_top, inside, is_loose, tidy
-from grader.intake.layout import Layout, stray
+from grader.intake.layout import Layout, joined, stray
 from grader.intake.manifest import gradescope
 from grader.intake.names import Assignments
+from grader.intake.times import english_time
 from grader.intake.unpacking import first_bytes
 from grader.people import Student
 
@@ -25,7 +26,6 @@ _RECEIPT = re.compile(r"[^:\n]+: *(.*) \((.+)\)\s*$", re.MULTILINE)
 _BRIGHTSPACE = re.compile(r"(\d+)-\d+ - (.+?) - ([^-]*\d{4}.*?)(?: - (.+))?", re.DOTALL)
 _FORMS = re.compile(r"(.+) - (.+)", re.DOTALL)
 _FORMS_FOLDER = "(File responses)"
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,12 @@ class Label:
 Reader = Callable[[str], Label | None]
 
 
-def recognise(entries: list[Entry], owner: str, assignments: Assignments) -> Layout | None:
-    """The layout of the LMS that made this download, if one did. Enclosing folders may be there."""
+def recognise(
+    entries: list[Entry], owner: str, assignments: Assignments, enclosed: bool = False
+) -> Layout | None:
+    """The layout of the LMS that made this download, if one did. `owner` is the folder's name."""
+    if _moodle(owner) or _brightspace(owner):
+        entries = [entry.at((owner, *entry.parts)) for entry in entries]
     tops = by_top(entries)
     if layout := gradescope(entries):
         return layout
@@ -58,15 +62,14 @@ def recognise(entries: list[Entry], owner: str, assignments: Assignments) -> Lay
     loose = [entry.name for entry in entries if is_loose(entry)]
     if _is_canvas(loose, len(tops), assignments):
         return _sort("canvas", entries, _canvas)
-    if _FORMS_FOLDER in owner or _is_forms(loose, len(tops), assignments):
+    if _FORMS_FOLDER in owner or _is_forms(loose, len(tops), assignments, 1 + enclosed):
         layout = _sort("forms", entries, _forms)
         return replace(layout, notes=layout.notes + _namesakes(layout))
-    folders = {top: group for top, group in tops.items() if not is_loose(group[0])}
-    if len(folders) == 1 and not any(name.lower().endswith(names.MODELS) for name in loose):
-        [(top, group)] = folders.items()
-        if inner := recognise(inside(group), top, assignments):
-            return replace(inner, notes=[stray(e) for e in entries if is_loose(e)] + inner.notes)
-    return None
+    if any(name.lower().endswith(names.MODELS + names.ARCHIVES) for name in loose):
+        return None
+    folders = ((top, group) for top, group in tops.items() if not is_loose(group[0]))
+    inner = (recognise(inside(group), top, assignments, True) for top, group in folders)
+    return joined(inner, filter(is_loose, entries))
 
 
 def _sort(system: str, entries: list[Entry], reader: Reader) -> Layout:
@@ -86,6 +89,11 @@ def _sort(system: str, entries: list[Entry], reader: Reader) -> Layout:
         else:
             if entry.kind != "folder" and (system, entry.shown) != ("brightspace", "index.html"):
                 notes.append(stray(entry))
+    notes += [
+        f"{identity}: the time `{attempt}` cannot be read, so it sets no order or penalty."
+        for (identity, attempt), delivery in deliveries.items()
+        if attempt and delivery.submitted is None
+    ]
     return Layout(system, list(deliveries.values()), notes)
 
 
@@ -110,8 +118,9 @@ def _canvas(part: str) -> Label | None:
 
 
 def _is_canvas(files: list[str], items: int, assignments: Assignments) -> bool:
-    """People too put numbers in names, but `ana_2026_10_12` and `bo_2026_10_12` share theirs."""
-    labels = [label for label in map(_canvas, files) if label]
+    """People too put numbers in names: dates, and others that classmates have in common."""
+    undated = (name for name in files if not re.search(r"^\D*_20\d\d_\d\d?_\d\d?[_.]", name))
+    labels = [label for label in map(_canvas, undated) if label]
     students = {label.student for label in labels}
     return (
         2 * len(labels) >= items > 0
@@ -124,21 +133,6 @@ def _brightspace(part: str) -> Label | None:
     if match := _BRIGHTSPACE.fullmatch(part):
         student = _numbered("brightspace", match[2], match[1])
         return Label(student, match[4] or "", english_time(match[3]), attempt=match[3])
-    return None
-
-
-def english_time(text: str) -> datetime | None:
-    """`Mar 4, 2026 505 PM` or `Wednesday, 4 March 2026, 5:05 PM`, in any locale of ours."""
-    date = r"(?:(?P<d1>\d\d?) (?P<m1>[a-z]+)|(?P<m2>[a-z]+) (?P<d2>\d\d?)),? (?P<year>\d{4}),?"
-    clock = r"(?P<hour>\d\d?)[:_]?(?P<minute>\d\d)(?:\s?(?P<half>[ap])m)?"
-    if match := re.search(rf"\b{date} {clock}\b", text.lower()):
-        hour = int(match["hour"])
-        if match["half"]:
-            hour = hour % 12 + 12 * (match["half"] == "p")
-        with suppress(ValueError):
-            month = _MONTHS.index((match["m1"] or match["m2"])[:3]) + 1
-            day = int(match["d1"] or match["d2"])
-            return datetime(int(match["year"]), month, day, hour, int(match["minute"]))
     return None
 
 
@@ -180,7 +174,7 @@ def _forms(part: str) -> Label | None:
     return None
 
 
-def _is_forms(files: list[str], items: int, assignments: Assignments) -> bool:
+def _is_forms(files: list[str], items: int, assignments: Assignments, fewest: int) -> bool:
     """`net - Ana.keras`, but not `Ana - Lab 3.keras`, where all the class would be one person."""
     labels = [label for label in map(_forms, files) if label]
     models = [x for x in labels if x.file.lower().endswith(names.MODELS + names.ARCHIVES)]
@@ -188,7 +182,7 @@ def _is_forms(files: list[str], items: int, assignments: Assignments) -> bool:
     own = {s for x in models if not assignments.impersonal(s := names.stem(x.file), True)}
     return (
         2 * len(labels) > items
-        and len(people) >= max(len(own), 1)
+        and len(people) >= max(len(own), fewest)
         and not any(assignments.impersonal(p, True) or p.lower() == "copy" for p in people)
     )
 

@@ -7,7 +7,7 @@ from grader.errors import UsageError
 from grader.intake.names import words
 from grader.intake.roster import ClassSheet, heading
 from grader.spec import Assignment
-from grader.tables.values import Mark, decimal_mark, number
+from grader.tables.values import Mark, decimal_mark, is_number, number
 
 _ASSIGNMENT = {
     "canvas": r"(?P<title>.+) \(\d+\)",
@@ -34,10 +34,13 @@ def find_column(sheet: ClassSheet, system: str, assignment: Assignment, name: st
     else:
         parsed = {i: re.fullmatch(_ASSIGNMENT[system], cell) for i, cell in enumerate(header)}
         titles = {i: match["title"] for i, match in parsed.items() if match}
-        index = _named(titles, header, name) if name else _guessed(titles, header, assignment)
+        unused = [i for i in titles if not any(map(is_number, _cells(sheet, i)))]
+        index = (
+            _named(titles, header, name) if name else _guessed(titles, header, assignment, unused)
+        )
         match = parsed[index]
         stated = (match and match.groupdict().get("maximum")) or _points_possible(sheet, index)
-    marks = [_cell(sheet.sheet.rows[n], index) for n in sheet.students]
+    marks = _cells(sheet, index)
     mark = decimal_mark([stated, *marks]) or ("," if sheet.sheet.delimiter == ";" else ".")
     if system == "moodle" and re.fullmatch(r"\d+,\d+", stated):
         mark = ","
@@ -52,6 +55,10 @@ def find_column(sheet: ClassSheet, system: str, assignment: Assignment, name: st
 
 def _cell(row: list[str], index: int) -> str:
     return row[index].strip() if index < len(row) else ""
+
+
+def _cells(sheet: ClassSheet, index: int) -> list[str]:
+    return [_cell(sheet.sheet.rows[n], index) for n in sheet.students]
 
 
 def _points_possible(sheet: ClassSheet, index: int) -> str:
@@ -70,13 +77,17 @@ def _named(titles: dict[int, str], header: list[str], name: str) -> int:
     return _only(found, titles, header, f"`{name}`")
 
 
-def _guessed(titles: dict[int, str], header: list[str], assignment: Assignment) -> int:
-    """The one called as the assignment is, else the one that mentions it, else the only one."""
+def _guessed(
+    titles: dict[int, str], header: list[str], assignment: Assignment, unused: list[int]
+) -> int:
+    """The one with the assignment's name in it, or else the only one, if it has no marks yet."""
     own = [f" {' '.join(words(name))} " for name in (assignment.title, assignment.id)]
     spelled = {i: f" {' '.join(words(title))} " for i, title in titles.items()}
     exact = [i for i, title in spelled.items() if title in own]
     partly = [i for i, title in spelled.items() if any(name in title for name in own)]
-    return _only(exact or partly or list(titles), titles, header, f"`{assignment.id}`")
+    return _only(
+        exact or partly or unused * (len(titles) == 1), titles, header, f"`{assignment.id}`"
+    )
 
 
 def _only(found: list[int], titles: dict[int, str], header: list[str], what: str) -> int:

@@ -1,0 +1,139 @@
+from datetime import datetime
+
+import pytest
+from openpyxl import Workbook
+
+from grader.errors import UsageError
+from grader.intake import enrol, read_roster, with_times
+from grader.people import Student
+from tests.intake.downloads import as_csv, canvas_gradebook, moodle, moodle_worksheet, people
+
+ROWS = [
+    ["Student ID", "Name", "Email"],
+    ["007", "Conceição, José", "jose@example.edu"],
+    ["12", "Mara Quill", "mara@example.edu"],
+]
+EXPECTED = [("José Conceição", "007", "jose@example.edu"), ("Mara Quill", "12", "mara@example.edu")]
+CLASS = people(11)
+
+
+@pytest.fixture
+def roster(tmp_path):
+    def roster(rows, **options):
+        (path := tmp_path / "roster.csv").write_bytes(as_csv(rows, **options))
+        return read_roster(path)
+
+    return roster
+
+
+def details(students):
+    return [(s.name, s.number, s.email) for s in students]
+
+
+@pytest.mark.parametrize(
+    ("rows", "options"),
+    [
+        (ROWS, {}),
+        (ROWS, {"delimiter": ";", "encoding": "cp1252"}),
+        (ROWS, {"delimiter": "\t", "encoding": "utf-16"}),
+        ([["Class list"], ["Name:", "Deep learning"], [], *ROWS, ["", "", ""]], {}),
+        ([*ROWS[:2], *ROWS, ["Exported: 4 March"], ["Total", "2", ""]], {}),
+        ([["", *(f" {cell}\u00a0" for cell in row)] for row in ROWS], {}),
+        (
+            [
+                ["Matricola", "Cognome", "Nome", "E-mail"],
+                ["007", "Conceição", "José", "jose@example.edu"],
+                ["12", "Quill", "Mara", "mara@example.edu"],
+            ],
+            {},
+        ),
+    ],
+)
+def test_rosters_as_people_save_them(roster, rows, options):
+    assert details(roster(rows, **options)) == EXPECTED
+
+
+def test_a_workbook(tmp_path):
+    book = Workbook()
+    for row in (*ROWS[:2], [12, *ROWS[2][1:]]):
+        book.active.append(row)
+    book.save(tmp_path / "roster.xlsx")
+    assert details(read_roster(tmp_path / "roster.xlsx")) == EXPECTED
+
+
+@pytest.mark.parametrize("system", ["moodle", "canvas"])
+def test_gradebook_exports(roster, system):
+    students = roster({"moodle": moodle_worksheet, "canvas": canvas_gradebook}[system](CLASS))
+    assert [(s.name, s.lms, s.lms_id) for s in students] == [
+        (p.name, system, str(p.number)) for p in CLASS
+    ]
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        (ROWS[1:], "no header"),
+        ([], "no header"),
+        (ROWS[:1], "no students"),
+        ([*ROWS, ["13", "Lee", "Di", "di@example.edu"]], "row 4 has more cells"),
+    ],
+)
+def test_a_roster_that_cannot_be_read(roster, rows, cause):
+    with pytest.raises(UsageError, match=cause):
+        roster(rows)
+
+
+@pytest.mark.parametrize(
+    "student",
+    [
+        *map(Student, ["José Conceição", "conceicao_jose", "JoseConceicao", "jose", "7"]),
+        Student("JOSE@example.edu"),
+        Student("007 Conceição José"),
+        Student("conceiçãojosé_12", "conceiçãojosé", "canvas", "12"),
+        Student("José Conceição_12", "José Conceição", "moodle", "12"),
+    ],
+)
+def test_a_submission_finds_its_line(roster, student):
+    enrolment = enrol([student], roster(ROWS))
+    assert details(enrolment.known.values()) == EXPECTED[:1]
+    assert enrolment.known[student.id].id == student.id
+    assert (details(enrolment.absent), enrolment.problems) == (EXPECTED[1:], [])
+
+
+def test_namesakes_are_told_apart_by_the_lms_number(roster):
+    second = Student("Ana Silva_4001", "Ana Silva", "moodle", "4001")
+    enrolment = enrol([second], roster(moodle_worksheet(CLASS[:2])))
+    assert enrolment.known[second.id].email == "u1@example.edu"
+    assert [student.id for student in enrolment.absent] == ["Ana Silva_4000"]
+
+
+def test_namesakes_are_never_guessed(roster):
+    enrolment = enrol([Student("Ana Silva")], roster(moodle_worksheet(CLASS[:2])))
+    assert (enrolment.known, enrolment.absent) == ({}, [])
+    assert enrolment.problems == ["Ana Silva could be Ana Silva_4000 or Ana Silva_4001."]
+
+
+def test_two_submissions_do_not_share_a_line(roster):
+    enrolment = enrol([Student("mara quill"), Student("Quill_Mara"), Student("zed")], roster(ROWS))
+    assert (enrolment.known, details(enrolment.absent)) == ({}, EXPECTED[:1])
+    assert [problem.split()[1] for problem in enrolment.problems] == ["quill", "may", "is"]
+
+
+def test_a_name_does_not_outweigh_an_id(roster):
+    other = Student("m2@example.edu", "Mara Quill", "gradescope", email="m2@example.edu")
+    assert enrol([other], roster(ROWS)).known == {}
+
+
+def test_a_teams_members_are_not_absent(roster):
+    rows = [["Identifier", "Full name", "Group"], ["Participant 57", "Cy", "Team Blue"]]
+    rows += [["Participant 1", "Ana", "Team_Red"], ["Participant 2", "Bo", "Team_Red"]]
+    team = Student("Team Red_57", "Team Red", "moodle", "57")
+    enrolment = enrol([team], roster(rows))
+    assert (enrolment.known, [s.name for s in enrolment.absent]) == ({team.id: team}, ["Cy"])
+
+
+def test_moodles_worksheet_dates_its_zip(take, tmp_path):
+    rows = moodle_worksheet(CLASS[:1], time="Thursday, 4 March 2027, 12:05 PM")
+    (path := tmp_path / "sheet.csv").write_bytes(as_csv(rows))
+    dated = with_times(take(moodle(CLASS[:2])).submissions, path)
+    assert [s.submitted for s in dated] == [datetime(2027, 3, 4, 12, 5), None]
