@@ -6,16 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from grader.integrity.fingerprint import Sample, parse
-from grader.integrity.likeness import FAR, compare
+from grader.integrity.alignment import FAR
+from grader.integrity.fingerprint import Layers, Sample, parse
+from grader.integrity.likeness import compare, distinctive
 
 REFERENCE = "(reference solution)"
 """Stands in for a student's id in a pair."""
 _NEIGHBOURS = 8
 _BLOCK = 2_000_000
 """How many distances between units are held in memory at once."""
-
-Layers = tuple[Sample, ...]
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ def find_copies(fingerprints: Mapping[str, bytes], reference: bytes | None = Non
         owners[fingerprints[student]].append(student)
     designs: dict[object, list[tuple[list[str], Layers]]] = defaultdict(list)
     for data, students in owners.items():
-        if layers := parse(data):
+        if distinctive(layers := parse(data)):
             designs[_design(layers)].append((students, layers))
 
     pairs = []

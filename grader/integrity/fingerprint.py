@@ -41,6 +41,9 @@ class Sample:
     bias: NDArray[np.float32]
 
 
+Layers = tuple[Sample, ...]
+
+
 def fingerprint(network: Network) -> bytes:
     layers = [layer for layer in dict.fromkeys(n.layer for n in network.nodes) if _mixes(layer)]
     # With every layer frozen there is no base to set aside: the model was frozen after training.
@@ -54,7 +57,7 @@ def fingerprint(network: Network) -> bytes:
     return b"".join(parts)
 
 
-def parse(data: bytes) -> tuple[Sample, ...]:
+def parse(data: bytes) -> Layers:
     """The layers of a fingerprint; none if it is malformed, as one from a worker may be."""
     if not data.startswith(_VERSION):
         return ()

@@ -1,68 +1,102 @@
-"""Whether two fingerprints come from the same trained weights."""
+"""Whether two models share trained weights, or only a design, a pretrained base or a seed.
 
+Two trainings from one seed stay close too, so distance alone cannot say. The kind of difference
+can: added noise has no pattern, and further training makes the weights grow, whereas two separate
+trainings differ in a pattern and end up the same size.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
+from grader.integrity.alignment import Match, line_up
+from grader.integrity.fingerprint import Layers
 
-from grader.integrity.fingerprint import Sample
+_TOO_FEW = 20
+"""With fewer weights than this, honest trainings converge on the same ones."""
+_TOO_FEW_IN_ONE_LAYER = 60
+_PLENTY = 1000
+"""With fewer weights to compare, every allowance shrinks, since chance plays a larger part."""
 
-FAR = 0.5
-"""Layers further apart than this, relative to the size of their weights, are unrelated."""
+# Distances, as shares of the weights' size.
+_ROUNDING = 0.002
+_SLIGHT = 0.02
+_SETTLED = 0.15
+_FURTHEST = 0.35
+_FURTHEST_OUTPUT = 0.25
+_FURTHEST_IN_ONE_LAYER = 0.06
+_FURTHEST_BY_SHUFFLING = 0.03
+
+_GROWTH = 0.4
+"""Growth per unit of distance, from which the difference looks like further training."""
 
 
 @dataclass(frozen=True)
 class Likeness:
     similarity: float
+    """Close to the cosine between the two models' weights."""
     evidence: str
 
 
-@dataclass(frozen=True)
-class Difference:
-    """Between one layer of two models, over the units that could be paired. Mean squares."""
-
-    apart: float
-    size: float
-    initial: float
-    bias_apart: float
-    bias_size: float
-    reordered: bool
-
-    @property
-    def distance(self) -> float:
-        return float((self.apart / self.size) ** 0.5) if self.size else 0.0
+def distinctive(layers: Layers) -> bool:
+    least = _TOO_FEW if len(layers) > 1 else _TOO_FEW_IN_ONE_LAYER
+    return sum(layer.shape[0] * layer.shape[1] for layer in layers) >= least
 
 
-def compare(a: tuple[Sample, ...], b: tuple[Sample, ...]) -> Likeness | None:
-    layers = line_up(a, b)
-    if not layers or max(layer.distance for layer in layers) > 0.15:
+def compare(a: Layers, b: Layers) -> Likeness | None:
+    """For two models of one design. None unless they seem to share trained weights."""
+    matches = line_up(a, b)
+    # Models on one pretrained base agree everywhere but in their own last layer.
+    if not matches or matches[-1].distance > _FURTHEST_OUTPUT:
         return None
-    distance = float(np.mean([layer.distance for layer in layers]))
-    return Likeness(1 - distance, f"The trained weights differ by {distance:.1%}.")
+    distance = _mean(matches, lambda match: match.distance**2) ** 0.5
+    evidence = _explanation(matches, distance) if distance <= _furthest(matches) else None
+    if evidence is None or _has_bias(a) != _has_bias(b):
+        return None
+    if any(match.reordered for match in matches):
+        evidence += " The units are in another order, which a shared seed does not cause."
+    elif not _has_bias(a):
+        evidence += " No bias has left zero: both may be untrained models from one seed."
+    return Likeness(1 - distance**2 / 2, evidence)
 
 
-def line_up(a: tuple[Sample, ...], b: tuple[Sample, ...]) -> list[Difference]:
-    """Pair the units of two models of one design, layer by layer. Empty if they do not pair."""
-    layers = []
-    ours = theirs = np.zeros(1, int)
-    for x, y in zip(a, b, strict=True):
-        if x.weights.shape[1] == 1:
-            ours = theirs = np.zeros(1, int)
-        u = x.weights[:, ours].reshape(len(x.units), -1)
-        v = y.weights[:, theirs].reshape(len(y.units), -1)
-        gaps = np.square(u[:, None] - v).sum(2) + np.square(x.bias[:, None] - y.bias)
-        nearest = gaps.argmin(1)
-        ours = np.flatnonzero(gaps.argmin(0)[nearest] == np.arange(len(u)))
-        theirs = nearest[ours]
-        layers.append(
-            Difference(
-                apart=float(np.square(u[ours] - v[theirs]).mean()),
-                size=float(np.square(u[ours]).mean() + np.square(v[theirs]).mean()) / 2,
-                initial=x.initial**2,
-                bias_apart=float(np.square(x.bias[ours] - y.bias[theirs]).mean()),
-                bias_size=float((np.square(x.bias[ours]) + np.square(y.bias[theirs])).mean()) / 2,
-                reordered=bool(np.mean(x.units[ours] != y.units[theirs]) > 0.5),
-            )
+def _explanation(matches: list[Match], distance: float) -> str | None:
+    if distance <= _ROUNDING:
+        return "The trained weights are the same: one file, or one notebook run with one seed."
+    differ, count = f"The trained weights differ by {distance:.1%}", _count(matches)
+    if _mean(matches, lambda match: match.pattern) <= 1.1 + 2 / count**0.5:
+        return f"{differ}, with no pattern, as if noise had been added."
+    if abs(_mean(matches, lambda match: match.growth)) >= _GROWTH * distance:
+        return (
+            f"{differ} and are larger in one model, as if it had been trained further. "
+            f"One seed trained for two lengths of time can look the same."
         )
-        if layers[-1].distance > FAR:
-            return []
-    return layers
+    if distance <= max(_SLIGHT, _SETTLED * _trust(matches) * matches[-1].learnt ** 0.5):
+        return f"{differ}, as after a little more training."
+    return None
+
+
+def _furthest(matches: list[Match]) -> float:
+    furthest = _FURTHEST * _trust(matches)
+    if len(matches) == 1:  # One layer has one best set of weights, which all training nears.
+        return min(furthest, _FURTHEST_IN_ONE_LAYER)
+    narrow = all(match.ours.shape[1] < 8 for match in matches[:-1])
+    if narrow and any(match.reordered for match in matches):
+        # Units with so few weights each have a near twin in any model, somewhere.
+        return min(furthest, _FURTHEST_BY_SHUFFLING)
+    return furthest
+
+
+def _trust(matches: list[Match]) -> float:
+    return float(min(1, _count(matches) / _PLENTY) ** 0.5)
+
+
+def _count(matches: list[Match]) -> int:
+    return sum(match.ours.size for match in matches)
+
+
+def _mean(matches: list[Match], measure: Callable[[Match], float]) -> float:
+    return sum(match.ours.size * measure(match) for match in matches) / _count(matches)
+
+
+def _has_bias(layers: Layers) -> bool:
+    return any(layer.bias.any() for layer in layers)
