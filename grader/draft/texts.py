@@ -14,6 +14,7 @@ LESSON = """\
 
 WRONG_ATTEMPTS = """\
 # %% one-answer verdict=failed
+model = keras.models.clone_model(reference)
 model.set_weights([np.zeros_like(weights) for weights in model.get_weights()])
 """
 
