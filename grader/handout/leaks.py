@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from hashlib import blake2b
-from itertools import product
+from itertools import product, takewhile
 from zipfile import BadZipFile, ZipFile
 
 import numpy as np
@@ -26,7 +26,7 @@ _PASSAGE = 240
 _ROWS = 3
 """Held-out rows in one text that are no longer a coincidence."""
 _NOT_TEXT = (".h5", ".jpeg", ".jpg", ".keras", ".npy", ".npz", ".png", ".pyc")
-_NUMBER = re.compile(r"(?<![\w.])-?\d+(?:\.\d+)?(?:e[-+]?\d+)?")
+_NUMBER = re.compile(r"-?\d+(?:\.\d+)?(?:e[-+]?\d+)?")
 
 
 @dataclass(frozen=True)
@@ -41,13 +41,18 @@ def find_leaks(course: Course, handout: Handout) -> list[str]:
     """A sentence for each leak that there would be once `handout` is released."""
     texts = dict(_texts(course, handout))
     releases = list(_releases(course, handout))
+    stale = set(course.releases()) - {release.name for release in releases}
     secret = course.secret().decode(errors="replace").strip()
     return [
         *(f"{place} holds the course's secret." for place in texts if secret in texts[place]),
         *_copied_code(course, handout, texts),
         *_shared_examples(releases),
-        *_quoted_rows(releases, texts),
+        *_quoted_rows(releases, {p: text for p, text in texts.items() if _folder(p) not in stale}),
     ]
+
+
+def _folder(place: str) -> str:
+    return place.split("/")[1].removesuffix(".zip")
 
 
 def _texts(course: Course, handout: Handout) -> Iterator[tuple[str, str]]:
@@ -162,18 +167,24 @@ def _identities(examples: Examples) -> set[bytes]:
 
 
 def _quoted_rows(releases: list[_Release], texts: dict[str, str]) -> Iterator[str]:
-    """A table's held-out rows, pasted into a lesson or left in a copy of the source."""
+    """A table's held-out rows: a few pasted into a lesson, or all in a copy of the source."""
+    quoted = {place: list(_rows_of_numbers(text)) for place, text in texts.items()}
     for release in releases:
         kept = release.dataset.held_out
         if release.public or kept is None or kept.x.ndim != 2:
             continue
-        table = np.hstack([kept.x, kept.y]) if kept.y.ndim == 2 else kept.x
-        if (width := table.shape[1]) < 2:
-            continue
-        rows = set(map(tuple, table.tolist()))
-        for place, text in texts.items():
-            lines = (list(map(float, _NUMBER.findall(line))) for line in text.splitlines())
-            exact = (numbers for numbers in lines if width <= len(numbers))
-            found = rows & {tuple(numbers[:width]) for numbers in exact}
-            if len(found) >= _ROWS and any(value not in (0, 1) for row in found for value in row):
+        regression = kept.y.ndim == 2
+        table = np.hstack([kept.x, kept.y]) if regression else kept.x
+        held, width = set(map(tuple, table.tolist())), table.shape[1]
+        for place, rows in quoted.items():
+            found = held & {row if regression else row[:width] for row in rows}
+            if len(found) >= max(_ROWS, 0 if place.endswith(".ipynb") else len(held)):
                 yield f"{place} holds {len(found):,} of the rows that {release.name} holds out."
+
+
+def _rows_of_numbers(text: str) -> Iterator[tuple[float, ...]]:
+    """The numbers at the start of each line that has two or more."""
+    for line in text.splitlines():
+        fields = takewhile(_NUMBER.fullmatch, re.findall(r"[^\s,;|()\[\]]+", line))
+        if len(row := tuple(map(float, fields))) > 1:
+            yield row

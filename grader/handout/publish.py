@@ -40,27 +40,28 @@ def release(
 
 
 def _require_same_data(course: Course, handout: Handout) -> None:
-    name, releases = handout.assignment.id, course.releases()
+    """As its own last release, and as those of the assignments that share its data."""
+    name, digest, releases = handout.assignment.id, handout.dataset.digest, course.releases()
+    if releases.get(name) == digest:
+        return
     owner = handout.assignment.data.same_as or name
-    family = [
-        other
-        for other in sorted({name, *course.ids} & set(releases))
-        if other in (name, owner)
-        or (releases[other] != handout.dataset.digest and _shares(course, other, owner))
-    ]
-    if changed := [other for other in family if releases[other] != handout.dataset.digest]:
+    changed = [n for n in releases if releases[n] != digest and owner in (n, _owner(course, n))]
+    if name in releases and name not in changed:
+        changed.append(name)
+    if changed:
         raise UsageError(
             f"The data of {name} is not what was released for {' and '.join(changed)}: the "
-            f"`[data]` table, source or import has changed. Models trained on the earlier handout "
-            f"would be graded on other data, perhaps on their own training rows. Undo the change, "
-            f"or run `grader release {name} --confirm` and give every student the new handout."
+            f"`[data]` table, source or import has changed. Models from the earlier handouts would "
+            f"be graded on other data, perhaps on their own training rows. Undo the change, or run "
+            f"`grader release {name} --confirm`, do the same for any other assignment named here, "
+            f"and give every student the new handouts."
         )
 
 
-def _shares(course: Course, name: str, owner: str) -> bool:
+def _owner(course: Course, name: str) -> str | None:
     with suppress(UsageError):  # A fault in another spec is for its own release to report.
-        return course.assignment(name).data.same_as == owner
-    return False
+        return course.assignment(name).data.same_as
+    return None
 
 
 def _listed_in(archive: Path) -> set[str]:

@@ -1,0 +1,64 @@
+import ast
+import io
+import re
+import sys
+from zipfile import ZipFile
+
+import pytest
+
+from grader.handout import build
+from grader.i18n import translations
+from tests.handout.courses import IDS
+
+LANGUAGES = dict.fromkeys(IDS, "pt") | {"iris-mlp": "it", "cifar10": "id"}
+ON_COLAB = {"babel", "google", "h5py", "keras", "matplotlib", "numpy", "pandas", "PIL", "pydantic"}
+ON_COLAB |= {"ml_dtypes", "pydantic_core", "tensorflow", *sys.stdlib_module_names}
+
+
+def imports(source):
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield node.module
+
+
+@pytest.mark.parametrize("name", IDS)
+def test_a_translation_replaces_all_the_prose_and_none_of_the_code(small, name):
+    folder = small.assignment(name).folder
+    original = (folder / "lesson.md.j2").read_text("utf-8")
+    translated = (folder / f"lesson.{LANGUAGES[name]}.md.j2").read_text("utf-8")
+    blocks = [set(re.findall(r"{% block (\w+)", text)) for text in (original, translated)]
+    assert blocks[1] - {"title"} == blocks[0] - {"lesson"}
+    assert "```" not in translated
+
+    english, other = (build(small, small.assignment(name), to) for to in ("en", LANGUAGES[name]))
+    assert [(c.kind, c.slot) for c in english.cells] == [(c.kind, c.slot) for c in other.cells]
+    assert any(cell.source.startswith("### Exercise") for cell in english.cells)
+    assert not any(cell.source.startswith("### Exercise") for cell in other.cells)
+
+
+def test_another_language_puts_its_furniture_around_the_english_lesson(small):
+    text = "\n".join(cell.source for cell in build(small, small.assignment("curve"), "it").cells)
+    assert "### Exercise 1: a linear neuron" in text
+    assert f"## {translations('it').gettext('Save your model')}" in text
+    assert "0,02" in text
+
+
+def test_a_handout_imports_only_what_colab_ships_or_the_kit_holds(small):
+    handouts = [build(small, small.assignment(name)) for name in IDS]
+    kit = ZipFile(io.BytesIO(handouts[0].files["cats-dogs_selfcheck.zip"]))
+    modules = {name: kit.read(name) for name in kit.namelist() if name.endswith(".py")}
+    shipped = {re.sub(r"(/__init__)?\.py$", "", name).replace("/", ".") for name in modules}
+    del modules["grader/__init__.py"]  # It names the commands, for type checkers only.
+    cells = [cell.source for h in handouts for cell in h.cells if cell.kind == "code"]
+    needed = {module for source in [*modules.values(), *cells] for module in imports(source)}
+    assert {m for m in needed if m.partition(".")[0] not in ON_COLAB} <= shipped
+
+
+def test_covid_says_that_it_is_simulated_and_iris_credits_its_source(small):
+    def text(name):
+        return "\n".join(cell.source for cell in build(small, small.assignment(name)).cells)
+
+    assert "The counts are simulated" in text("covid")
+    assert "Fisher" in text("iris-mlp")
