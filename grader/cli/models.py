@@ -17,9 +17,9 @@ _ROWS_SHOWN = 50
 
 
 @app.command()
-def inspect(model: Path) -> None:
+def inspect(model: Path, assignment: OptionalId = None) -> None:
     """Show a model's format and layers, or why it cannot be graded."""
-    summary = grader.inspect(model)
+    summary = grader.inspect(model, assignment=assignment)
     reason = f" ({summary.engine_reason})" if summary.engine_reason else ""
     for line in (
         f"Format:     {summary.format}",

@@ -13,7 +13,7 @@ from grader.grading.marker import job_for
 from grader.inference.workers import Job, Workers
 from grader.intake import model_file
 from grader.limits import Limits
-from grader.model import Inputs, Shape, Summary
+from grader.model import Inputs, Model, ModelFile, Summary
 from grader.scoring import Exam
 from grader.scoring.forms import require_fit, same_layout
 from grader.scoring.sitting import Sitting, on_expected_scale
@@ -32,10 +32,19 @@ class Prediction:
     """The scale that the model expects and was fed, where it is not the assignment's."""
 
 
-def inspect(model: Path | str) -> Summary:
-    """The model's outline. Raises `Refusal` with the reason where it cannot be graded."""
-    with Workers(1) as pool, pool.open(_plain_job(Path(model))) as session:
-        return session.summary
+def inspect(
+    model: Path | str, course: Course | None = None, assignment: str | None = None
+) -> Summary:
+    """The model's outline. Raises `Refusal` with the reason where it cannot be graded.
+
+    An `assignment` lends its limits, its custom layers, and any sizes that the file leaves open.
+    """
+    job = Job(_file(model), Limits(), None)
+    with Workers(1) as pool:
+        if assignment is not None:
+            job = job_for(job.file, _exam(course, assignment))
+        with pool.open(job) as session:
+            return session.summary
 
 
 def predict(
@@ -45,19 +54,16 @@ def predict(
     assignment: str | None = None,
 ) -> Prediction:
     """Run a model on a picture, a table or an array: as `assignment` prepares it, or as it is."""
-    job = _plain_job(Path(model))
+    file = _file(model)
     with Workers(1) as pool:
         if assignment is None:
             x = np.asarray(read_input(Path(examples), None), np.float32)
-            with pool.open(job) as session:
-                return Prediction(
-                    session.predict(Inputs.of(_batch(x, session.summary.input_shape)))
-                )
-        course = course or Course.find()
-        spec = course.assignment(assignment)
-        exam = Exam(spec, dataset := load_dataset(course, spec))
+            with pool.open(Job(file, Limits(), x.shape[1:] or (1,))) as session:
+                return Prediction(_as_it_is(session, x))
+        exam = _exam(course, assignment)
+        spec, dataset = exam.assignment, exam.dataset
         x = read_input(Path(examples), dataset)
-        with pool.open(job_for(job.file, exam)) as session:
+        with pool.open(job_for(file, exam)) as session:
             require_fit(session.summary, spec, dataset.input_shape, exam.targets)
             sitting = on_expected_scale(Sitting(session, exam))
             outputs = session.predict(Inputs.of(dataset.inputs(x, sitting.convention)))
@@ -68,18 +74,25 @@ def predict(
     return Prediction(outputs, values, names, sitting.convention)
 
 
-def _plain_job(path: Path) -> Job:
-    if not path.exists():
-        raise UsageError(f"{path} does not exist.")
-    return Job(model_file(path), Limits(), None)
+def _file(model: Path | str) -> ModelFile:
+    if not Path(model).exists():
+        raise UsageError(f"{model} does not exist.")
+    return model_file(Path(model))
 
 
-def _batch(x: NDArray[np.float32], shape: Shape) -> NDArray[np.float32]:
-    """`x` holds several examples or just one."""
-    if x.ndim and len(x) and same_layout(x.shape[1:], shape):
-        return x.reshape(-1, *shape)
-    if same_layout(x.shape, shape):
-        return x.reshape(1, *shape)
+def _exam(course: Course | None, assignment: str) -> Exam:
+    course = course or Course.find()
+    spec = course.assignment(assignment)
+    return Exam(spec, load_dataset(course, spec))
+
+
+def _as_it_is(model: Model, x: NDArray[np.float32]) -> NDArray[np.float32]:
+    """`x` holds one example, or any number of them along its leading axes."""
+    shape = model.summary.input_shape
+    for axes in (1, 0, *range(2, x.ndim)):
+        if same_layout(x.shape[axes:], shape):
+            outputs = model.predict(Inputs.of(x.reshape(-1, *shape)))
+            return outputs.reshape(*(x.shape[:axes] or (1,)), *outputs.shape[1:])
     raise UsageError(
         f"The model takes examples of shape {shape}, but the input has shape {x.shape}. "
         f"With `-a ID`, an assignment's preprocessing is applied first."
