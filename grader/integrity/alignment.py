@@ -10,7 +10,8 @@ from grader.integrity.fingerprint import Layers, Sample
 
 FAR = 0.5
 """Layers that differ by more than this share of their weights' size are unrelated."""
-_FEW_INPUTS = 8
+FEW_INPUTS = 8
+"""Fewer weights than this say little about which unit they belong to."""
 _STRAY = 3.0
 """A pair this many times further apart than the median is two units without partners."""
 
@@ -21,17 +22,18 @@ class Match:
 
     ours: NDArray[np.float32]
     theirs: NDArray[np.float32]
+    bias_distance: float
     initial: float
     reordered: bool
 
     @property
     def size(self) -> float:
-        return (_mean_square(self.ours) + _mean_square(self.theirs)) / 2 + 1e-30
+        return _size(self.ours, self.theirs)
 
     @property
     def distance(self) -> float:
         """As a share of the weights' own size: about 1.4 for unrelated numbers."""
-        return float((_mean_square(self.ours - self.theirs) / self.size) ** 0.5)
+        return _distance(self.ours, self.theirs)
 
     @property
     def growth(self) -> float:
@@ -63,7 +65,8 @@ def line_up(a: Layers, b: Layers) -> list[Match]:
         v = y.weights[:, theirs].reshape(len(y.units), -1)
         ours, theirs = _pair(_traits(u, x, a[depth + 1 :]), _traits(v, y, b[depth + 1 :]))
         reordered = 2 * np.count_nonzero(x.units[ours] != y.units[theirs]) > len(ours)
-        matches.append(Match(u[ours], v[theirs], x.initial, bool(reordered)))
+        biases = _distance(x.bias[ours], y.bias[theirs])
+        matches.append(Match(u[ours], v[theirs], biases, x.initial, bool(reordered)))
         if not _stands_for(u, ours) or matches[-1].distance > FAR:
             return []
     return matches
@@ -79,7 +82,7 @@ def _stands_for(units: NDArray[Any], paired: NDArray[Any]) -> bool:
 def _traits(incoming: NDArray[Any], layer: Sample, later: Layers) -> NDArray[Any]:
     """What identifies each unit. With few inputs to go by, its outgoing weights help."""
     traits = [incoming, layer.bias[:, None]]
-    if incoming.shape[1] < _FEW_INPUTS and later and later[0].weights.shape[1] == len(incoming):
+    if incoming.shape[1] < FEW_INPUTS and later and later[0].weights.shape[1] == len(incoming):
         traits.append(np.sort(later[0].weights[:, :, 0], axis=0).T)
     return np.hstack(traits, dtype=np.float64)
 
@@ -93,6 +96,14 @@ def _pair(u: NDArray[Any], v: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]
     usual = max(np.sort(found)[len(found) // 2], 5e-3 * _mean_square(u) * u.shape[1])
     ours = ours[found <= _STRAY**2 * usual]
     return ours, nearest[ours]
+
+
+def _distance(u: NDArray[Any], v: NDArray[Any]) -> float:
+    return float((_mean_square(u - v) / _size(u, v)) ** 0.5)
+
+
+def _size(u: NDArray[Any], v: NDArray[Any]) -> float:
+    return (_mean_square(u) + _mean_square(v)) / 2 + 1e-30
 
 
 def _mean_square(values: NDArray[Any]) -> float:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from grader.integrity.alignment import FAR
+from grader.integrity.alignment import FAR, FEW_INPUTS
 from grader.integrity.fingerprint import Layers, Sample, parse
 from grader.integrity.likeness import compare, distinctive
 
@@ -70,7 +70,8 @@ def _neighbours(firsts: list[Sample]) -> Iterator[tuple[int, int]]:
     """Models whose strongest first-layer units have close counterparts in one another."""
     units = np.stack([np.column_stack([s.weights[:, 0], s.bias]) for s in firsts])
     models, count, length = units.shape
-    asked = min(count, max(4, 96 // length))  # Short units match by chance, so ask about more.
+    # Short units find counterparts by chance, so more of them are asked about, and more strictly.
+    asked, reach = min(count, max(4, 96 // length)), FAR if length > FEW_INPUTS else FAR / 3
     known = units.transpose(1, 0, 2).reshape(-1, length)
     half_squares = np.square(known).sum(1) / 2
     step = max(1, _BLOCK // (asked * len(known)))
@@ -85,6 +86,6 @@ def _neighbours(firsts: list[Sample]) -> Iterator[tuple[int, int]]:
         apart = np.sort(gaps, 1)[:, : (asked + 1) // 2].mean(1)
         for i, row in enumerate(apart, start):
             row[i] = np.inf
-            near = np.flatnonzero(row < FAR)
+            near = np.flatnonzero(row < reach)
             for j in near[np.argsort(row[near], kind="stable")[:_NEIGHBOURS]].tolist():
                 yield min(i, j), max(i, j)

@@ -8,7 +8,7 @@ trainings differ in a pattern and end up the same size.
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from grader.integrity.alignment import Match, line_up
+from grader.integrity.alignment import FEW_INPUTS, Match, line_up
 from grader.integrity.fingerprint import Layers
 
 _TOO_FEW = 20
@@ -23,11 +23,9 @@ _SLIGHT = 0.02
 _SETTLED = 0.15
 _FURTHEST = 0.35
 _FURTHEST_OUTPUT = 0.25
-_FURTHEST_IN_ONE_LAYER = 0.06
+_FURTHEST_IN_ONE_LAYER = 0.15
 _FURTHEST_BY_SHUFFLING = 0.03
-
-_GROWTH = 0.4
-"""Growth per unit of distance, from which the difference looks like further training."""
+_FURTHEST_BIASES = 0.3
 
 
 @dataclass(frozen=True)
@@ -65,21 +63,29 @@ def _explanation(matches: list[Match], distance: float) -> str | None:
     differ, count = f"The trained weights differ by {distance:.1%}", _count(matches)
     if _mean(matches, lambda match: match.pattern) <= 1.1 + 2 / count**0.5:
         return f"{differ}, with no pattern, as if noise had been added."
-    if abs(_mean(matches, lambda match: match.growth)) >= _GROWTH * distance:
+    # The further apart, and the fewer the weights, the more of the gap growth must account for.
+    growth = abs(_mean(matches, lambda match: match.growth))
+    if growth >= (0.1 + distance + 3 / count**0.5) * distance:
         return (
             f"{differ} and are larger in one model, as if it had been trained further. "
             f"One seed trained for two lengths of time can look the same."
         )
-    if distance <= max(_SLIGHT, _SETTLED * _trust(matches) * matches[-1].learnt ** 0.5):
+    # Once a model has settled, more training moves it little beside what it has learnt. Biases
+    # start at zero, so they show what was learnt even where the weights have hardly moved.
+    settled = _SETTLED * _trust(matches) * _mean(matches, lambda match: match.learnt) ** 0.5
+    biases = _mean(matches, lambda match: match.bias_distance)
+    if distance <= max(_SLIGHT, settled) and biases <= _FURTHEST_BIASES:
         return f"{differ}, as after a little more training."
     return None
 
 
 def _furthest(matches: list[Match]) -> float:
     furthest = _FURTHEST * _trust(matches)
-    if len(matches) == 1:  # One layer has one best set of weights, which all training nears.
-        return min(furthest, _FURTHEST_IN_ONE_LAYER)
-    narrow = all(match.ours.shape[1] < 8 for match in matches[:-1])
+    if len(matches) == 1:
+        # All training nears one best set of weights: only the random start keeps runs apart.
+        start = float((1 - matches[0].learnt) ** 0.5)
+        return min(furthest, max(_ROUNDING, _FURTHEST_IN_ONE_LAYER * start))
+    narrow = all(match.ours.shape[1] < FEW_INPUTS for match in matches[:-1])
     if narrow and any(match.reordered for match in matches):
         # Units with so few weights each have a near twin in any model, somewhere.
         return min(furthest, _FURTHEST_BY_SHUFFLING)
