@@ -51,7 +51,7 @@ class Recipe:
     """The last layer's activation and any that follow it, where they are not the usual."""
     convention: Convention | None = None
     unscaled_targets: bool = False
-    rows: int | None = None
+    rows: slice | None = None
     relabel: bool = False
     rare_class: float | None = None
     """The share of one class's examples that is kept."""
@@ -101,7 +101,7 @@ def recipes() -> list[Recipe]:
         ),
         *plant(
             "overfit",
-            (mnist, {"rows": 500, "steps": 600}),
+            (mnist, {"rows": slice(500), "steps": 600}),
             (dense_trains, {"steps": 1200}),
             (replace(dense_trains, units=(128, 64)), {"steps": 1200}),
         ),
@@ -135,6 +135,11 @@ def recipes() -> list[Recipe]:
             (curve, {"hidden": None, "steps": 300}),
             (covid, {"hidden": None, "steps": 300}),
         ),
+        *plant(
+            "overfit",
+            (mnist, {"rows": slice(-300, None), "steps": 800}),
+            (dense_trains, {"rows": slice(-100, None), "steps": 600}),
+        ),
     ]
 
 
@@ -143,7 +148,8 @@ def train(recipe: Recipe, dataset: Dataset, classes: int, seed: int, path: Path)
 
     keras.utils.set_random_seed(seed)
     rng = np.random.default_rng(seed)
-    x, y = dataset.train.x[: recipe.rows or 30_000], dataset.train.y[: recipe.rows or 30_000]
+    taken = recipe.rows or slice(30_000)
+    x, y = dataset.train.x[taken], dataset.train.y[taken]
     if recipe.rare_class is not None:
         keep = (y != rng.integers(classes)) | (rng.random(len(y)) < recipe.rare_class)
         x, y = x[keep], y[keep]

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from grader.errors import GraderError as GraderError
     from grader.errors import Refusal as Refusal
     from grader.errors import UsageError as UsageError
-    from grader.grading.amend import export as export
+    from grader.exports import export as export
     from grader.grading.amend import extend as extend
     from grader.grading.amend import override as override
     from grader.grading.amend import remove as remove
@@ -27,7 +27,8 @@ __version__ = "0.1.0"
 _HOMES = {
     "course": ("Course",),
     "errors": ("GraderError", "Refusal", "UsageError"),
-    "grading.amend": ("export", "extend", "override", "remove", "standings"),
+    "exports": ("export",),
+    "grading.amend": ("extend", "override", "remove", "standings"),
     "grading.moving": ("backup", "restore"),
     "grading.run": ("check",),
     "grading.single": ("inspect", "predict"),

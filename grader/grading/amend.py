@@ -1,29 +1,25 @@
-"""What an instructor does with a graded class: marks, extensions, removals and exports."""
+"""What an instructor does with a graded class: marks, extensions and removals."""
 
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from grader.course import Course
-from grader.data import require_released
 from grader.errors import UsageError
-from grader.gradebook import Book, Database, Extension, Mark
+from grader.gradebook import Book, Extension, Mark
 from grader.gradebook.book import assignments_in
 from grader.gradebook.store import drop_unclaimed
 from grader.grading.classlist import ClassList, owner_of, same_person
 from grader.grading.marker import Marker
 from grader.grading.progress import Progress
 from grader.grading.records import gradebook
-from grader.grading.update import Graded, publish, publish_course_table, regrade, reports_of
+from grader.grading.update import Graded, publish, publish_course_table, regrade
 from grader.people import Standing, Student
 from grader.report import remove_student
 from grader.spec.assignment import read_due
-
-if TYPE_CHECKING:
-    from grader.lms import Export
 
 
 def standings(course: Course, assignment: str) -> list[Standing]:
@@ -98,7 +94,7 @@ def remove(course: Course, student: str, *, out: Path | None = None) -> list[Gra
         for book in lists.keys() - found.keys():  # Another assignment may know them by another id.
             same = [s for s in lists[book].standings if _shares_a_key(s, found.values())]
             found.update({book: same[0]} if len(same) == 1 else {})
-        markers = {book: _marker(course, database, book.assignment) for book in found}
+        markers = {book: _marker(course, book) for book in found}
         with database.transaction():
             for book, standing in found.items():
                 _erase(book, lists[book], standing)
@@ -109,42 +105,12 @@ def remove(course: Course, student: str, *, out: Path | None = None) -> list[Gra
         return [_refresh(markers[book], lists[book].standings, out) for book in found]
 
 
-def export(
-    course: Course,
-    assignment: str,
-    system: str,
-    *,
-    sheet: Path | None = None,
-    column: str | None = None,
-    out: Path | None = None,
-) -> "Export":
-    """Write the files that `system` imports, into `out`. `sheet` is the one that it gave you."""
-    from grader import lms
-
-    folder = course.root / "reports" / assignment
-    if system == "gradescope":
-        from grader.gradescope import build_bundle
-
-        return lms.Export([build_bundle(course, course.assignment(assignment), out or folder)], [])
-    with gradebook(course) as database:
-        marker, book = _marker(course, database, assignment), Book(database, assignment)
-        attempts = book.attempts()
-        regrade(marker, attempts, {}, Progress())
-        everyone = ClassList.read(book, marker.assignment, attempts).standings
-    if not everyone:
-        raise UsageError(f"Nobody has been graded for `{assignment}`. Run `grader check` first.")
-    reports = reports_of(marker, folder)
-    return lms.export(
-        marker.assignment, everyone, system, out or folder, sheet, reports.page, column=column
-    )
-
-
 def _amend(
     course: Course, assignment: str, change: Callable[[Book, ClassList], None], out: Path | None
 ) -> Graded:
     with gradebook(course) as database:
-        marker, book = _marker(course, database, assignment), Book(database, assignment)
-        before = _class_list(course, book)
+        book = Book(database, assignment)
+        marker, before = _marker(course, book), _class_list(course, book)
         with database.transaction():
             change(book, before)
         return _refresh(marker, before.standings, out or course.root / "reports")
@@ -158,10 +124,8 @@ def _refresh(marker: Marker, before: list[Standing], out: Path) -> Graded:
     return graded
 
 
-def _marker(course: Course, database: Database, name: str) -> Marker:
-    marker = Marker.prepare(course, course.assignment(name), database, None)
-    require_released(course, marker.assignment, marker.exam.dataset)
-    return marker
+def _marker(course: Course, book: Book) -> Marker:
+    return Marker.of_record(course, course.assignment(book.assignment), book.database)
 
 
 def _class_list(course: Course, book: Book) -> ClassList:

@@ -5,7 +5,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from grader.course import Course
-from grader.data import require_released
 from grader.errors import Refusal, UsageError, WorkerError
 from grader.gradebook import Attempt, Book, Database, Store
 from grader.grading.attempts import attempt_for
@@ -99,8 +98,7 @@ class Batch:
         for name, submissions in placement.placed.items():
             try:
                 assignment = self.course.assignment(name)
-                marker = Marker.prepare(self.course, assignment, self.database, self.pool)
-                require_released(self.course, assignment, marker.exam.dataset)
+                marker = Marker.of_record(self.course, assignment, self.database, self.pool)
             except UsageError as error:
                 if len(placement.placed) == 1:
                     raise

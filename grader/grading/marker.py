@@ -8,7 +8,7 @@ from pathlib import Path
 
 from grader import __version__
 from grader.course import Course
-from grader.data import load_dataset
+from grader.data import load_dataset, require_released
 from grader.dataset import Dataset
 from grader.errors import Refusal, UsageError, WorkerError
 from grader.gradebook import Attempt, Database, Store, StoredModel
@@ -41,6 +41,15 @@ class Marker:
         cls, course: Course, assignment: Assignment, database: Database, pool: Pool | None
     ) -> "Marker":
         return cls.on(course, assignment, load_dataset(course, assignment), database, pool)
+
+    @classmethod
+    def of_record(
+        cls, course: Course, assignment: Assignment, database: Database, pool: Pool | None = None
+    ) -> "Marker":
+        """For grades that students receive: the data must be what they were given."""
+        marker = cls.prepare(course, assignment, database, pool)
+        require_released(course, assignment, marker.exam.dataset)
+        return marker
 
     @classmethod
     def on(

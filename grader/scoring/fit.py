@@ -54,7 +54,7 @@ def one_class(sitting: Sitting) -> Finding | None:
     if said[favourite] < 0.95 or np.nanmean(np.delete(public.recalls, favourite)) > 0.1:
         return None
     message = Message(
-        "Your model answers “{name}” for {share:.0%} of the public examples, whatever they show. "
+        "Your model answers '{name}' for {share:.0%} of the public examples, whatever they show. "
         "Check that the training labels hold every class, then train a new model with a lower "
         "learning rate, such as `Adam(1e-3)`.",
         {"name": sitting.exam.assignment.classes[favourite], "share": float(said[favourite])},
@@ -71,7 +71,11 @@ def quality_of_fit(sitting: Sitting, short: list[CheckResult]) -> list[Finding |
         train, validation = sitting.answers("train", SAMPLE), sitting.answers("validation", SAMPLE)
     if not (train.finite and validation.finite):
         return []
-    fit = _overfit(sitting, train, validation) or _underfit(sitting, train, short)
+    fit = (
+        _overfit(sitting, train, validation)
+        or _too_sure(sitting, train + validation)
+        or _underfit(sitting, train, short)
+    )
     weak = _weak_class(sitting, train + validation, short) if sitting.reading else None
     if weak is None:
         return [fit]
@@ -97,8 +101,8 @@ def _weak_class(sitting: Sitting, public: Answers, short: list[CheckResult]) -> 
     mistaken[weakest] = -1
     classes = sitting.exam.assignment.classes
     message = Message(
-        "Your model finds only {recall:.0%} of the public “{name}” examples, against {others:.0%} "
-        "for the other classes, and mostly takes them for “{other}”. Check that this class is in "
+        "Your model finds only {recall:.0%} of the public '{name}' examples, against {others:.0%} "
+        "for the other classes, and mostly takes them for '{other}'. Check that this class is in "
         "your training data in full, or give it more weight with `fit(..., class_weight=...)`.",
         {
             "name": classes[weakest],
@@ -135,6 +139,22 @@ def _overfit(sitting: Sitting, train: Answers, validation: Answers) -> Finding |
     return Finding("overfit", message)
 
 
+def _too_sure(sitting: Sitting, public: Answers) -> Finding | None:
+    """A model that memorised a part of the training set shows no gap on a sample of the whole."""
+    if not sitting.reading or sitting.convention:
+        return None
+    sure = float(public.given.max(1).mean())
+    if sure < wilson(public.skill, len(public))[1] + 0.03:
+        return None
+    message = Message(
+        "Your model is {sure:.0%} sure of its answers on average, but only {right:.0%} are right, "
+        "as happens after learning too few examples by heart. Train on the whole training set, and "
+        "stop earlier with `EarlyStopping(restore_best_weights=True)`.",
+        {"sure": sure, "right": public.skill},
+    )
+    return Finding("overfit", message)
+
+
 def _underfit(sitting: Sitting, train: Answers, short: list[CheckResult]) -> Finding | None:
     for check in short:
         if check.metric is None or check.bar is None:
@@ -147,7 +167,7 @@ def _underfit(sitting: Sitting, train: Answers, short: list[CheckResult]) -> Fin
             "learning rate, or more units or layers."
         )
         message = Message(
-            "Your model misses the bar even on its own training examples. {metric}: {train} on "
+            "Your model misses the bar even on the training examples. {metric}: {train} on "
             "them, and the bar is {bar}. {advice}",
             {
                 "metric": METRIC_NAMES[check.metric],

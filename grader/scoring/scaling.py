@@ -17,7 +17,7 @@ from grader.spec.data import Convention
 _CONVENTIONS: dict[Convention, Message] = {
     "raw": Message("unscaled values"),
     "unit": Message("pixels from 0 to 1"),
-    "signed": Message("pixels from −1 to 1"),
+    "signed": Message("pixels from -1 to 1"),
     "standard": Message("standardised values"),
     "min-max": Message("values scaled from 0 to 1"),
     "max": Message("values divided by their maximum"),

@@ -16,9 +16,10 @@ SOFTMAX_TWICE = [dense("softmax"), dense("softmax", "again", parameters=0)]
     [
         (Formula(lambda x: x[:, [1, 0, 2]]), table_exam(), "class-order", "b, a, c"),
         (right_on(0.4, layers=[dense(zero_bias=True)]), table_exam(), "untrained", "model.fit"),
-        (Formula(lambda x: 0 * x[:, :3] + [0, 1, 0]), table_exam(), "one-class", "“b” for 100%"),
-        (Formula(lambda x: x[:, :3].clip(0) * [1, 1, 0]), table_exam(), "weak-class", "“c”"),
-        (right_on(0.7), table_exam(), "underfit", "the bar is 90.0%"),
+        (Formula(lambda x: 0 * x[:, :3] + [0, 1, 0]), table_exam(), "one-class", "'b' for 100%"),
+        (Formula(lambda x: x[:, :3].clip(0) * [1, 1, 0]), table_exam(), "weak-class", "'c'"),
+        (right_on(0.6), table_exam(), "overfit", "80% sure"),
+        (right_on(0.8), table_exam(), "underfit", "the bar is 90.0%"),
         (right_on(0.7, layers=[dense(), dense()]), table_exam(), "no-nonlinearity", "all 2 layers"),
         (right_on(1, layers=SOFTMAX_TWICE), table_exam(LOSS), "output-activation", "`again`"),
         (
@@ -61,7 +62,7 @@ def test_a_model_that_misses_only_an_architecture_rule_is_not_probed():
 
 
 def test_a_diagnosis_makes_do_with_what_it_may_ask():
-    model = right_on(0.7)
+    model = right_on(0.8)
     assert codes(assess(model, table_exam(), may_probe=lambda _: False)) == ["underfit"]
     assert len(model.asked) == 3
 
@@ -79,5 +80,5 @@ def test_running_out_of_time_in_a_probe_leaves_the_grade():
 
 
 def test_outputs_that_overflow_on_another_convention_are_harmless():
-    model = Formula(lambda x: np.where(x[:, :3] < 0, np.nan, right_on(0.7).answer(x)))
+    model = Formula(lambda x: np.where(x[:, :3] < 0, np.nan, right_on(0.8).answer(x)))
     assert codes(assess(model, table_exam())) == ["underfit"]

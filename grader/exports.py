@@ -1,0 +1,38 @@
+"""`grader export`: the class's grades, or an autograder, as files that an LMS takes."""
+
+from pathlib import Path
+
+from grader import lms
+from grader.course import Course
+from grader.errors import UsageError
+from grader.gradebook import Book
+from grader.gradescope import build_bundle
+from grader.grading.classlist import ClassList
+from grader.grading.marker import Marker
+from grader.grading.progress import Progress
+from grader.grading.records import gradebook
+from grader.grading.update import regrade, reports_of
+
+
+def export(
+    course: Course,
+    assignment: str,
+    system: str,
+    *,
+    sheet: Path | None = None,
+    column: str | None = None,
+    out: Path | None = None,
+) -> lms.Export:
+    """Write the files that `system` imports, into `out`. `sheet` is the one that it gave you."""
+    spec, folder = course.assignment(assignment), course.root / "reports" / assignment
+    if system == "gradescope":
+        return lms.Export([build_bundle(course, spec, out or folder)], [])
+    with gradebook(course) as database:
+        marker, book = Marker.of_record(course, spec, database), Book(database, assignment)
+        attempts = book.attempts()
+        regrade(marker, attempts, {}, Progress())
+        everyone = ClassList.read(book, spec, attempts).standings
+    if not everyone:
+        raise UsageError(f"Nobody has been graded for `{assignment}`. Run `grader check` first.")
+    page = reports_of(marker, folder).page
+    return lms.export(spec, everyone, system, out or folder, sheet, page, column=column)
