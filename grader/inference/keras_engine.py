@@ -17,7 +17,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from grader.errors import GraderError, WorkerError
-from grader.inference.keras_weights import load_weights, only_saved_shapes
+from grader.inference.keras_layers import CustomScaleLayer, LayerScale, keras2_hard_sigmoid
+from grader.inference.keras_weights import OnlySavedShapes, load_weights
 from grader.limits import Limits
 from grader.modelfile import causes
 from grader.modelfile.kinds import PASS_THROUGH
@@ -30,13 +31,18 @@ _BATCH_VALUES = 2**24
 """Layer outputs that one batch may hold in all."""
 _LARGEST_BATCH = 256
 
+_APPLICATION_LAYERS = {"LayerScale": LayerScale, "CustomScaleLayer": CustomScaleLayer}
+
 
 class KerasEngine:
     def __init__(
         self, network: Network, custom_layers: Path | None = None, limits: Limits | None = None
     ) -> None:
         builder = _Builder(_instructor_classes(custom_layers), Budget(limits or Limits()))
-        self._model, nodes = builder.model(network, network.input_shape)
+        # Bidirectional and the attention layers copy their parts by way of a config.
+        ours = {each.__name__: each for each in (OnlySavedShapes, keras2_hard_sigmoid)}
+        with keras.saving.custom_object_scope(ours):
+            self._model, nodes = builder.model(network, network.input_shape)
         self.network = replace(network, nodes=nodes)
         """The same network, with every shape filled in."""
         self._batch = max(1, min(_LARGEST_BATCH, _BATCH_VALUES // max(1, builder.budget.values)))
@@ -74,8 +80,13 @@ def _blaming(layer: str) -> Iterator[None]:
         raise causes.cannot_run(layer) from error
 
 
-def _keras2_hard_sigmoid(x: Any) -> Any:
-    return keras.ops.clip(0.2 * x + 0.5, 0.0, 1.0)
+def _with_known_sizes(layer: Layer, args: tuple[Any, ...]) -> Layer:
+    """None in an EinsumDense's `output_shape` means the input's size, which Keras then forgets."""
+    if layer.kind != "EinsumDense":
+        return layer
+    sizes = enumerate(layer.settings["output_shape"], start=1)
+    known = tuple(size or args[0].shape[axis] for axis, size in sizes)
+    return replace(layer, settings={**layer.settings, "output_shape": known})
 
 
 @dataclass(frozen=True)
@@ -116,7 +127,7 @@ class _Builder:
             step, _ = self.model(layer.settings["layer"], args[0].shape[2:])
             self.made[layer] = keras.layers.TimeDistributed(step, dtype=layer.dtype)
             return self.made[layer](*args, **kwargs)
-        self.made[layer] = self._construct(layer)
+        self.made[layer] = self._construct(_with_known_sizes(layer, args))
         result = self.made[layer](*args, **kwargs)
         load_weights(self.made[layer], layer)
         return result
@@ -126,7 +137,7 @@ class _Builder:
             return keras.layers.Identity(dtype=layer.dtype)
         if layer.weight_paths is not None:
             return self.classes[layer.kind](**layer.settings, dtype=layer.dtype)
-        kind = getattr(keras.layers, layer.kind)
+        kind = _APPLICATION_LAYERS.get(layer.kind) or getattr(keras.layers, layer.kind)
         accepted = inspect.signature(kind.__init__).parameters
         # An older Keras does not know the newest settings, which matters only if they are on.
         settings = {
@@ -136,27 +147,10 @@ class _Builder:
         }
         for key in settings:
             if settings[key] == KERAS2_HARD_SIGMOID:
-                settings[key] = _keras2_hard_sigmoid
-        if layer.kind == "Bidirectional":
-            return _both_ways(settings, layer.dtype)
-        guard = only_saved_shapes(layer)
+                settings[key] = keras2_hard_sigmoid
+        guard = OnlySavedShapes(layer.name, [list(array.shape) for array in layer.weights])
         settings |= {key: guard for key in accepted if key.endswith("_initializer")}
         if "unit_forget_bias" in accepted:
             settings["unit_forget_bias"] = False
-        floats = layer.kind not in ("Discretization", "Hashing", "IntegerLookup")
+        floats = layer.kind not in ("Discretization", "HashedCrossing", "Hashing", "IntegerLookup")
         return kind(**settings, **({"dtype": layer.dtype} if floats else {}))
-
-
-def _both_ways(settings: dict[str, Any], dtype: str) -> Any:
-    """Bidirectional copies its forward layer through a config, which ours cannot be turned into."""
-    forward = settings.pop("layer")
-    stand_in = keras.layers.SimpleRNN(
-        1,
-        return_sequences=forward.return_sequences,
-        return_state=forward.return_state,
-        go_backwards=forward.go_backwards,
-    )
-    wrapper = keras.layers.Bidirectional(stand_in, **settings, dtype=dtype)
-    forward.zero_output_for_mask = wrapper.forward_layer.zero_output_for_mask
-    wrapper.forward_layer = forward
-    return wrapper

@@ -11,20 +11,20 @@ from grader.modelfile.dialects import snake_case
 from grader.modelfile.network import Layer
 
 
-def only_saved_shapes(layer: Layer) -> Any:
-    """An initializer that refuses, before Keras allocates it, a weight that the file lacks."""
-    saved = {array.shape for array in layer.weights}
+class OnlySavedShapes(keras.initializers.Initializer):  # type: ignore[misc]
+    """Refuses, before Keras allocates it, a weight of a shape that the file does not hold."""
 
-    class Guard(keras.initializers.Initializer):  # type: ignore[misc]
-        def __call__(self, shape: Any, dtype: Any = None) -> Any:
-            if tuple(shape) not in saved:
-                raise causes.wrong_weights(layer.name)
-            return keras.ops.zeros(shape, dtype)
+    def __init__(self, layer: str, shapes: list[list[int]]) -> None:
+        self.layer = layer
+        self.shapes = shapes
 
-        def get_config(self) -> dict[str, Any]:
-            return {}
+    def __call__(self, shape: Any, dtype: Any = None) -> Any:
+        if list(shape) not in self.shapes:
+            raise causes.wrong_weights(self.layer)
+        return keras.ops.zeros(shape, dtype)
 
-    return Guard()
+    def get_config(self) -> dict[str, Any]:
+        return {"layer": self.layer, "shapes": self.shapes}
 
 
 def load_weights(built: Any, layer: Layer) -> None:

@@ -1,18 +1,16 @@
 """From a file's JSON to checked `Part`s. Only what the allow-lists name gets through."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from grader.limits import Limits
 from grader.modelfile import causes, dialects, wiring
-from grader.modelfile.kinds import KINDS, PASS_THROUGH, RECURRENT
+from grader.modelfile.kinds import ELEMENTWISE_MERGES, KINDS, PASS_THROUGH, RECURRENT
 from grader.modelfile.literals import decode, dtype_policy, plain
 from grader.modelfile.operations import OPERATIONS
-from grader.modelfile.parts import LISTS, Call, OpenShape, Part, Ref, leaves
+from grader.modelfile.parts import LISTS, Call, OpenShape, Part, Ref, Wiring, leaves
 from grader.modelfile.settings import Checker, Setting, is_inert, optional, require, size
 
 MISREAD = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
@@ -25,14 +23,24 @@ _TRAINING_ONLY = re.compile(
     r"\w+_(initializer|regularizer|constraint)|(recurrent_)?dropout|(renorm_)?momentum"
     r"|renorm_clipping|seed|synchronized|fused|virtual_batch_size|unit_forget_bias|stateful|unroll"
     r"|implementation|use_cudnn|flash_attention|lora_(rank|alpha)|power_iterations|input_length"
-    r"|(query|key|value)_shape|vocabulary_(size|dtype)|num_bins|epsilon|autocast"
+    r"|(query|key|value)_shape|vocabulary_(size|dtype)|init_values|autocast"
 )
-"""Settings with no bearing on what a trained layer answers, unless its kind lists them."""
+"""Settings with no bearing on what a trained layer answers."""
+
+_RANDOMNESS = re.compile(
+    r"(drop_path_)?rate|noise_shape|stddev|l[12]|(\w+_)?factor|(fill_)?mode|fill_value|scale|sigma"
+    r"|interpolation|(data|bounding_box)_format|value_range|num_(chains|ops)|chain_depth|alpha"
+    r"|all_ops|kernel_size|offset|force_generator|rng_type"
+)
+"""The settings of the layers that act only during training."""
+
+_STRUCTURE = re.compile(r"((in|out)put_)?layers|build_input_shape|optional|sparse")
+"""The settings of models and their inputs."""
 
 _NEVER_RUN = frozenset(
-    """CuDNNGRU CuDNNLSTM FlaxLayer HashedCrossing JaxLayer LocallyConnected1D LocallyConnected2D
-    MaxNumBoundingBoxes ReversibleEmbedding STFTSpectrogram StringLookup TFSMLayer TernaryDense
-    TextVectorization TorchModuleWrapper""".split()  # noqa: SIM905
+    """CuDNNGRU CuDNNLSTM FlaxLayer JaxLayer LocallyConnected1D LocallyConnected2D
+    MaxNumBoundingBoxes StringLookup TFSMLayer TextVectorization TorchModuleWrapper
+    """.split()  # noqa: SIM905
 )
 _FIRST_ARGUMENT = ("inputs", "x", "data", "sequences", "sequence", "query")
 _CALL_OPTIONS = re.compile(
@@ -83,15 +91,15 @@ class _Parser:
             trainable=bool(config.get("trainable", True)),
             dtype=_checked(name, "dtype", config.get("dtype"), dtype_policy),
         )
-        if built_in and saved_as == "InputLayer":
-            return part
-        if built_in and saved_as in (*_MODELS, "Pipeline"):
-            return self._model(part, entry, config)
-        kind, modern = dialects.modern_layer(saved_as, config, self.keras2)
-        if built_in and kind in KINDS:
-            return self._layer(replace(part, kind=kind), modern)
-        if saved_as in self.custom_layers and saved_as not in KINDS:
+        # An `.h5` file names no modules, so there the instructor's class takes the name.
+        if saved_as in self.custom_layers and not (built_in and "module" in entry):
             return replace(part, settings=_custom_settings(name, config), custom=True)
+        if built_in and saved_as in ("InputLayer", "Pipeline", *_MODELS):
+            _refuse_unknown(name, config, _STRUCTURE.fullmatch)
+            return part if saved_as == "InputLayer" else self._model(part, entry, config)
+        kind, modern = dialects.modern_layer(saved_as, config, self.keras2)
+        if built_in and kind in KINDS and not dialects.is_namesake(kind, config):
+            return self._layer(replace(part, kind=kind), modern)
         if built_in and kind in _NEVER_RUN:
             raise causes.unsupported_layer(kind)
         raise causes.custom_layer(saved_as)
@@ -104,6 +112,7 @@ class _Parser:
 
     def _layer(self, part: Part, config: dict[str, Any]) -> Part:
         if part.kind in PASS_THROUGH:
+            _refuse_unknown(part.name, config, _RANDOMNESS.fullmatch)
             return part
         kind, inner = KINDS[part.kind], {}
         for role in (*kind.inner, "activation"):
@@ -119,30 +128,26 @@ class _Parser:
             name = f"backward_{forward.name}"
             inner["backward_layer"] = (replace(forward, name=name, settings=turned),)
         require(all(role in inner for role in kind.inner))
-        if part.kind.startswith(("Depthwise", "Separable")) or part.kind.endswith("Transpose"):
-            config.pop("groups", None)  # Keras 2 saved it and never used it.
+        _refuse_unknown(part.name, config, kind.settings.__contains__)
         return replace(part, settings=_settings(part.name, kind.settings, config), inner=inner)
 
     def _model(self, part: Part, entry: dict[str, Any], config: dict[str, Any]) -> Part:
         if "layers" not in config:
             raise causes.subclassed(part.name)
-        if len(config["layers"]) > self.limits.layers:
-            self._count(len(config["layers"]) - 1)
         if part.kind in ("Sequential", "Pipeline"):
             layers = tuple(map(self.part, config["layers"]))
             if not layers:
                 raise causes.unbuilt()
             graph = wiring.chain(layers[0].kind == "InputLayer", len(layers))
-            built = config.get("build_input_shape")
-            built = built or (entry.get("build_config") or {}).get("input_shape")
-            shape = layers[0].input_shape or _open_shape(built)
+            built = config.get("build_input_shape") or _built_on(entry)
+            shape = layers[0].input_shape or _open_shape(built or _built_on(config["layers"][0]))
         else:
             layers, graph = self._functional(config)
             shape = layers[graph.inputs[0].layer].input_shape
             part = replace(part, saved_as="Functional")
         return replace(part, inner={"layers": layers}, wiring=graph, input_shape=shape)
 
-    def _functional(self, config: dict[str, Any]) -> tuple[tuple[Part, ...], wiring.Wiring]:
+    def _functional(self, config: dict[str, Any]) -> tuple[tuple[Part, ...], Wiring]:
         entries = config["layers"]
         places = {entry["name"]: place for place, entry in enumerate(entries)}
         require(len(places) == len(entries))
@@ -183,6 +188,8 @@ class _Parser:
                     raise causes.unknown_setting(part.name, name, "...")
         if part.kind in {*RECURRENT, "RNN", "Bidirectional"} and isinstance(args[0], list):
             args[0], *options["initial_state"] = args[0]
+        if part.kind in (*ELEMENTWISE_MERGES, "Concatenate", "Dot"):
+            args = [leaves(args)]
         if part.kind in PASS_THROUGH:
             return Call((args[0],))
         for leaf in leaves([args, options]):
@@ -194,20 +201,18 @@ class _Parser:
 def _operation(name: str, entry: dict[str, Any], calls: list[Call]) -> tuple[Part, list[Call]]:
     (call,) = calls
     call, given = dialects.bind(name, entry, call)
-    require(all(isinstance(leaf, Ref | int | float | np.ndarray) for leaf in leaves(call.args)))
     label = str(entry["name"])
-    settings = {
-        key: _checked(label, key, given.get(key, setting.default), setting.check)
-        for key, setting in OPERATIONS[name].settings.items()
-    }
+    settings = _settings(label, OPERATIONS[name].settings, given)
     return Part(label, f"ops.{name}", settings=settings), [call]
 
 
-def _settings(layer: str, allowed: Mapping[str, Setting], config: dict[str, Any]) -> dict[str, Any]:
+def _refuse_unknown(layer: str, config: dict[str, Any], known: Callable[[str], object]) -> None:
     for key, value in config.items():
-        known = key in allowed or key in _COMMON or _TRAINING_ONLY.fullmatch(key)
-        if not known and not is_inert(value):
+        if not (known(key) or key in _COMMON or is_inert(value) or _TRAINING_ONLY.fullmatch(key)):
             raise causes.unknown_setting(layer, key, value)
+
+
+def _settings(layer: str, allowed: Mapping[str, Setting], config: dict[str, Any]) -> dict[str, Any]:
     return {
         key: _checked(layer, key, config.get(key, setting.default), setting.check)
         for key, setting in allowed.items()
@@ -229,6 +234,10 @@ def _checked(layer: str, key: str, value: Any, check: Checker) -> Any:
         if value == "<lambda>":
             raise causes.lambda_layer(layer) from None
         raise causes.unknown_setting(layer, key, value) from None
+
+
+def _built_on(entry: dict[str, Any]) -> Any:
+    return (entry.get("build_config") or {}).get("input_shape")
 
 
 def _open_shape(batch_shape: Any) -> OpenShape | None:

@@ -79,8 +79,7 @@ class _Opener:
             config = self._json(io.BytesIO(text[0].encode()))
             return Contents("HDF5", version, config, lambda: weights)
         if architecture is None:
-            is_weights = weights.paths & {"vars", "layers", "model_weights"} or version
-            is_weights = is_weights or weights.texts("", "layer_names")
+            is_weights = weights.paths & {"vars", "layers"} or weights.texts("", "layer_names")
             raise causes.weights_only() if is_weights else causes.not_a_model()
         config = self._json(self._stream(architecture))
         return Contents("JSON and weights", _version(config) or version, config, lambda: weights)

@@ -3,10 +3,12 @@
 import re
 from typing import Any
 
+import numpy as np
+
 from grader.modelfile import causes
 from grader.modelfile.literals import decode
 from grader.modelfile.operations import OPERATIONS
-from grader.modelfile.parts import Call
+from grader.modelfile.parts import Call, Ref, leaves
 from grader.modelfile.settings import KERAS2_HARD_SIGMOID, is_inert, require
 
 TENSORFLOW_OPERATIONS = ("TFOpLambda", "SlicingOpLambda", "TensorFlowOpLayer")
@@ -59,6 +61,10 @@ def modern_layer(kind: str, config: dict[str, Any], keras2: bool) -> tuple[str, 
         kind = "BatchNormalization"
     elif kind == "GroupQueryAttention":
         kind = "GroupedQueryAttention"
+    elif kind.startswith(("Depthwise", "Separable")) or kind.endswith("Transpose"):
+        config.pop("groups", None)  # Keras 2 saved it and never used it.
+    elif kind == "Discretization":
+        config |= dict.fromkeys(("num_bins", "epsilon"))  # Only adapt() uses them.
     elif "pool_size" in config and config.get("strides") is None:
         config["strides"] = config["pool_size"]
     for key in ("activation", "recurrent_activation"):
@@ -81,6 +87,11 @@ def is_built_in(entry: dict[str, Any]) -> bool:
     """Whether Keras claims this object. The oldest files name no module at all."""
     package = str(entry.get("module", "keras")).partition(".")[0]
     return package in ("keras", "tf_keras", "keras_core", "tensorflow")
+
+
+def is_namesake(kind: str, config: dict[str, Any]) -> bool:
+    """Whether this is a student's own `Attention`, which an `.h5` file saves like Keras's."""
+    return kind.endswith("Attention") and not config.keys() & {"use_scale", "key_dim", "head_dim"}
 
 
 def operation(entry: dict[str, Any]) -> str | None:
@@ -129,4 +140,12 @@ def bind(name: str, entry: dict[str, Any], call: Call) -> tuple[Call, dict[str, 
             given[key] = value
         elif key != "name" and not is_inert(value) and value != _NO_EFFECT.get(key):
             require(key == "dtype" and "float32" in str(value))
-    return Call(tuple(given.pop(key) for key in spec.operands)), given
+    return Call(tuple(_operand(given.pop(key)) for key in spec.operands)), given
+
+
+def _operand(value: Any) -> Any:
+    """A tensor, a list of them, a number, or an array, which Keras 2 writes as bare lists."""
+    require(all(isinstance(leaf, Ref | int | float | np.ndarray) for leaf in leaves(value)))
+    if isinstance(value, list | tuple) and not any(isinstance(leaf, Ref) for leaf in leaves(value)):
+        return np.array(value, np.float32)
+    return value

@@ -45,10 +45,12 @@ PASS_THROUGH = frozenset(
     RandomContrast RandomElasticTransform RandomErasing RandomFlip RandomGaussianBlur
     RandomGrayscale RandomHeight RandomHue RandomInvert RandomPerspective RandomPosterization
     RandomRotation RandomSaturation RandomSharpness RandomShear RandomTranslation RandomWidth
-    RandomZoom SpatialDropout1D SpatialDropout2D SpatialDropout3D
+    RandomZoom Solarization SpatialDropout1D SpatialDropout2D SpatialDropout3D StochasticDepth
     """.split()  # noqa: SIM905
 )
 """Layers that return their input at inference. They keep no settings."""
+
+ELEMENTWISE_MERGES = ("Add", "Average", "Maximum", "Minimum", "Multiply", "Subtract")
 
 _ON, _OFF = Setting(flag, True), Setting(flag, False)
 _SIZE = Setting(size)
@@ -70,6 +72,7 @@ _CELL_WEIGHTS = ("kernel", "recurrent_kernel", "bias")
 _IN_CELL = tuple(f"cell/{name}" for name in _CELL_WEIGHTS)
 _PIXELS = {"value_range": Setting(numbers, (0, 255))}
 _ENCODING = {"output_mode": Setting(word, "int")}
+_TABLE = {"input_dim": _SIZE, "output_dim": _SIZE, "mask_zero": _OFF}
 _HEADS = {"use_bias": _ON, "use_gate": _OFF, "sliding_window": Setting(optional(size))}
 _PROJECTIONS = tuple(
     f"{part}_dense/{name}"
@@ -148,6 +151,12 @@ KINDS: Mapping[str, Kind] = {
     **{name: kind for rank in (1, 2, 3) for name, kind in _spatial(rank)},
     **dict(_recurrent()),
     "Dense": Kind(shapes.dense, {"units": _SIZE, **_AFFINE}, _KERNEL),
+    "TernaryDense": Kind(
+        shapes.dense, {"units": _SIZE, "threshold": Setting(optional(number)), **_AFFINE}, _KERNEL
+    ),
+    # Parts of ConvNeXt and InceptionResNetV2 in keras.applications
+    "LayerScale": Kind(shapes.layer_scale, {"projection_dim": _SIZE}, ("factor",)),
+    "CustomScaleLayer": Kind(shapes.merge, {"scale": Setting(number)}),
     # Activations
     "Activation": Kind(shapes.unchanged, _ACTIVATION),
     "ELU": Kind(shapes.unchanged, {"alpha": Setting(number, 1.0)}),
@@ -192,9 +201,7 @@ KINDS: Mapping[str, Kind] = {
     "Permute": Kind(shapes.permute, {"dims": Setting(several(size))}),
     "RepeatVector": Kind(shapes.repeat_vector, {"n": _SIZE}),
     # Merges
-    **dict.fromkeys(
-        ("Add", "Average", "Maximum", "Minimum", "Multiply", "Subtract"), Kind(shapes.merge)
-    ),
+    **dict.fromkeys(ELEMENTWISE_MERGES, Kind(shapes.merge)),
     "Concatenate": Kind(shapes.concatenate, {"axis": _AXIS}),
     "Dot": Kind(shapes.dot, {"axes": Setting(each_axis(2, whole)), "normalize": _OFF}),
     # Preprocessing
@@ -223,7 +230,7 @@ KINDS: Mapping[str, Kind] = {
     ),
     "CenterCrop": Kind(shapes.resizing, _PICTURE),
     "RandomCrop": Kind(shapes.resizing, _PICTURE),
-    "AutoContrast": Kind(shapes.unchanged, _PIXELS),
+    "AutoContrast": Kind(shapes.unchanged, _PIXELS | _FORMAT),
     "Equalization": Kind(shapes.unchanged, {"bins": Setting(size, 256), **_PIXELS, **_FORMAT}),
     "ContrastLimitedAdaptiveHistogramEqualization": Kind(
         shapes.unchanged,
@@ -236,6 +243,7 @@ KINDS: Mapping[str, Kind] = {
     ),
     "CategoryEncoding": Kind(None, {"num_tokens": _SIZE, **_ENCODING}),
     "Discretization": Kind(None, {"bin_boundaries": Setting(several(number)), **_ENCODING}),
+    "HashedCrossing": Kind(None, {"num_bins": _SIZE, **_ENCODING}),
     "Hashing": Kind(
         None,
         {
@@ -272,11 +280,22 @@ KINDS: Mapping[str, Kind] = {
             "power_to_db": _ON,
         },
     ),
+    "STFTSpectrogram": Kind(
+        None,
+        {
+            **dict.fromkeys(("mode", "padding"), Setting(word)),
+            **dict.fromkeys(("window", "scaling"), Setting(optional(word))),
+            **dict.fromkeys(("frame_step", "fft_length"), Setting(optional(size))),
+            **dict.fromkeys(("periodic", "expand_dims"), _OFF),
+            "frame_length": _SIZE,
+            **_FORMAT,
+        },
+        ("real_kernel", "imag_kernel"),
+    ),
     # Sequences and attention
-    "Embedding": Kind(
-        shapes.embedding,
-        {"input_dim": _SIZE, "output_dim": _SIZE, "mask_zero": _OFF},
-        ("embeddings",),
+    "Embedding": Kind(shapes.embedding, _TABLE, ("embeddings",)),
+    "ReversibleEmbedding": Kind(
+        shapes.embedding, {**_TABLE, "tie_weights": _ON}, ("embeddings", "reverse_embeddings")
     ),
     "Masking": Kind(shapes.unchanged, {"mask_value": Setting(number, 0.0)}),
     "Bidirectional": Kind(
@@ -336,6 +355,9 @@ def weight_names(kind: str, settings: shapes.Settings) -> tuple[str, ...]:
         "beta": get("center") and not get("rms_scaling"),
         "scale": get("use_scale", True),
         "concat_score_weight": get("score_mode") == "concat",
+        "reverse_embeddings": not get("tie_weights"),
+        "real_kernel": get("mode") != "imag",
+        "imag_kernel": get("mode") != "real",
         "gate_dense": get("use_gate"),
         **dict.fromkeys(("mean", "variance", "count"), get("mean") is None),
         **dict.fromkeys(("moving_stddev", "renorm_mean", "renorm_stddev"), get("renorm")),

@@ -24,6 +24,8 @@ def locate(model: Part, file: Hdf5) -> Locations:
     """Refuses unless each weight that the model needs is there, and no other."""
     for root in ("model_weights", ""):
         if (names := file.texts(root, "layer_names")) is not None:
+            if len(set(names)) < len(names) or len(names) > len(file.paths):
+                raise causes.damaged()
             return _by_order(model, file, [f"{root}/{name}".lstrip("/") for name in names])
     return _ByClass(file).locate(model)
 
@@ -56,8 +58,10 @@ class _ByClass:
         return self._found
 
     def _visit(self, part: Part, group: str) -> None:
-        if part.custom:
-            own = [path for path in self._unused if path.startswith(group)]
+        # Beside its own vector, SpectralNormalization stores its layer's kernel a second time.
+        if part.custom or part.kind == "SpectralNormalization":
+            below = group if part.custom else f"{group}vars/"
+            own = [path for path in self._unused if path.startswith(below)]
             self._found[part] = {p.removeprefix(group): self._unused.pop(p) for p in sorted(own)}
         else:
             self._found[part] = self._own(part, group)

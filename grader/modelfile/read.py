@@ -1,4 +1,4 @@
-"""The reader's stages in order: container, architecture, shapes and limits, and only then weights."""
+"""The reader's stages in order: container, architecture, shapes and limits, then weights."""
 
 import math
 from collections.abc import Collection, Iterator
@@ -85,7 +85,7 @@ def _likely_inputs(
         squeezed = wanted[:-1] if wanted[-1] == 1 else wanted
         forms += [wanted, squeezed, (*wanted, 1), (math.prod(wanted),)]
     first = next((part for part in model.walk() if shapes.get(part)), None)
-    if first and first.kind == "Dense":
+    if first and first.kind in ("Dense", "Normalization"):
         forms.append(shapes[first][0][:1])
     for form in forms:
         declared = model.input_shape or form
@@ -117,6 +117,8 @@ class _Assembly:
             own = self.places.get(part, {})
             settings = dict(part.settings)
             weights = [self._array(part, path) for path in own.values()]
+            if part.kind.startswith("Conv") and self.file.texts("", "backend") == ["theano"]:
+                weights = [_mirrored(array) for array in weights]
             for role, parts in part.inner.items():
                 if part.kind == "TimeDistributed":
                     settings[role] = self.network(self.trace.per_step[part])
@@ -140,3 +142,8 @@ class _Assembly:
             if not np.isfinite(array).all():
                 raise causes.diverged(part.name)
         return self.arrays[path]
+
+
+def _mirrored(kernel: NDArray[Any]) -> NDArray[Any]:
+    """Theano convolves where TensorFlow correlates, so its kernels run the other way."""
+    return np.ascontiguousarray(np.flip(kernel, tuple(range(kernel.ndim - 2))))

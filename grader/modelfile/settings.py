@@ -17,7 +17,7 @@ KERAS2_HARD_SIGMOID = "keras2_hard_sigmoid"
 """`clip(0.2 x + 0.5, 0, 1)`. Keras 3 kept the name `hard_sigmoid` and changed the slope."""
 
 ACTIVATIONS = frozenset(
-    """celu elu exponential gelu glu hard_shrink hard_sigmoid hard_silu hard_tanh leaky_relu linear
+    """celu elu exponential gelu hard_shrink hard_sigmoid hard_silu hard_tanh leaky_relu linear
     log_sigmoid log_softmax mish relu relu6 selu sigmoid silu soft_shrink softmax softplus softsign
     sparse_plus sparse_sigmoid sparsemax squareplus tanh tanh_shrink""".split()  # noqa: SIM905
 ) | {KERAS2_HARD_SIGMOID}

@@ -47,7 +47,11 @@ def dense(settings: Settings, inputs: Sequence[Shape]) -> Built:
 
 def embedding(settings: Settings, inputs: Sequence[Shape]) -> Built:
     table = (settings["input_dim"], settings["output_dim"])
-    return Built([(*inputs[0], table[1])], {"embeddings": table})
+    return Built([(*inputs[0], table[1])], {"embeddings": table, "reverse_embeddings": table[::-1]})
+
+
+def layer_scale(settings: Settings, inputs: Sequence[Shape]) -> Built:
+    return Built(inputs[:1], {"factor": inputs[0][-1:]})
 
 
 def split_channels(settings: Settings, inputs: Sequence[Shape]) -> tuple[Shape, int]:

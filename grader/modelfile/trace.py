@@ -88,9 +88,11 @@ class Trace:
         return self._apply(self.plan, cast, Call((INPUT,)), 1)[0]
 
     def _apply(self, plan: Plan, part: Part, call: Call, repeats: int) -> Sequence[Tensor]:
-        """Add one call to the plan. Where its outputs cannot be counted, only the first is listed."""
+        """Add one call to the plan. Where only Keras knows its outputs, the first is listed."""
         if part.wiring:
             return self._open_up(plan, part, part.wiring, call, repeats)
+        if part.kind == "SpectralNormalization":  # It rescales the kernel only during training.
+            return self._apply(plan, part.inner["layer"][0], call, repeats)
         self._budget.charge(layers=1)
         tensors = [leaf for leaf in leaves(call.args) if isinstance(leaf, Tensor)]
         inputs = [plan.shape_of(tensor) for tensor in tensors]
@@ -134,6 +136,7 @@ class Trace:
             return self._distribute(part, inputs[0], repeats)
         if None in inputs or part.custom:
             return None
+        outputs: Shapes | None
         if part.kind.startswith("ops."):
             shape_of: Any = plan.shape_of
             shape = operations.output_shape(part.kind[4:], call.args, part.settings, shape_of)
