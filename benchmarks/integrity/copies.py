@@ -31,6 +31,11 @@ def report(folder):
             if how != "own":
                 total[how] += 1
                 hits[how] += {name, f"{author}-own"} in flagged
+        twins = [name for name in prints if name.startswith("twin")]
+        planted["seed, one epoch apart"] += len(twins)
+        found["seed, one epoch apart"] += sum(
+            {twin, twin.removeprefix("twin").replace("seed", "epoch")} in flagged for twin in twins
+        )
         found.update(hits)
         planted.update(total)
         seeds = f"{hits.pop('seed', 0)} of {total.pop('seed', 0)}"

@@ -34,19 +34,19 @@ def plant(course, folder, seed, crowd):
         "curve": (dense((1,), [16, 16], 1, "tanh"), momentum, curve, (100, 300), crowd),
     }
     for name, (model, optimizer, data, epochs, authors) in designs.items():
-        _class(folder / name, Trainer(model, optimizer), data, epochs, authors, rng)
+        plant_class(folder / name, Trainer(model, optimizer), data, epochs, authors, rng)
 
     pretrained = Trainer(cnn(), adam())
     pretrained.start(int(rng.integers(10**6)))
     pretrained.train(*digits, 5, rng)
     base = pretrained.model.get_weights()[:-2]
-    _class(folder / "tuned-base", Trainer(cnn(), adam(3e-4)), few, (5, 15), 15, rng, base)
+    plant_class(folder / "tuned-base", Trainer(cnn(), adam(3e-4)), few, (5, 15), 15, rng, base)
     frozen = cnn()
     for layer in frozen.layers[:-1]:
         layer.trainable = False
-    _class(folder / "frozen-base", Trainer(frozen, adam(3e-3)), few, (5, 15), 15, rng, base)
+    plant_class(folder / "frozen-base", Trainer(frozen, adam(3e-3)), few, (5, 15), 15, rng, base)
     line = Trainer(dense((1,), [], 1), adam(0.5), batch=64)
-    _class(folder / "fire-theft", line, fires, (500, 900), 10, rng, copied=0)
+    plant_class(folder / "fire-theft", line, fires, (500, 900), 10, rng, copied=0)
 
 
 def _examples(course, name):
@@ -55,7 +55,7 @@ def _examples(course, name):
     return dataset.inputs(dataset.train.x), y.astype("float32" if y.ndim > 1 else "int32")
 
 
-def _class(folder, trainer, data, epochs, authors, rng, base=(), copied=COPIED):
+def plant_class(folder, trainer, data, epochs, authors, rng, base=(), copied=COPIED):
     folder.mkdir(parents=True, exist_ok=True)
     model = trainer.model
     for author in range(authors):

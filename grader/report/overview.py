@@ -24,6 +24,7 @@ class Tally:
     label: str
     count: int
     share: float
+    detail: str = ""
 
 
 @dataclass(frozen=True)
@@ -82,10 +83,11 @@ def _distribution(scores: list[float], most: float) -> list[Tally]:
 
 def _pass_rates(standings: Sequence[Standing]) -> list[Tally]:
     ran = [s.result.checks for s in standings if s.result.checks]
-    return [
-        Tally(checks[0].name.render(), met := sum(c.met for c in checks), met / len(ran))
-        for checks in zip(*ran, strict=False)
-    ]
+    rates = []
+    for checks in zip(*ran, strict=False):
+        met, first = sum(check.met for check in checks), checks[0]
+        rates.append(Tally(first.name.render(), met, met / len(ran), first.requirement.render()))
+    return rates
 
 
 def _mistakes(standings: Sequence[Standing]) -> list[Tally]:
