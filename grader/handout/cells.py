@@ -52,7 +52,7 @@ def split_cells(markdown: str, origin: str) -> tuple[Cell, ...]:
 
 def notebook(cells: Iterable[Cell]) -> nbformat.NotebookNode:
     """Cell ids are numbered, not random, so that a release can be repeated byte for byte."""
-    nodes = [
+    nodes: list[dict[str, object]] = [
         {"id": f"cell-{number}", "cell_type": cell.kind, "source": cell.source}
         | {"metadata": {"tags": ["exercise"]} if cell.slot else {}}
         | ({"outputs": [], "execution_count": None} if cell.kind == "code" else {})

@@ -51,7 +51,7 @@ class Margin:
         yield f"{self.name}: {spread}"
         for bar in self.bars:
             margin = self.worst - bar if self.rising else bar - self.worst
-            yield f"  bar {bar:g}{self.unit}: margin {margin:+.3g} in the worst run"
+            yield f"  bar {bar:g}{self.unit}: margin {round(margin, 9) + 0:+.3g} in the worst run"
         if len(self.values) > 1:
             yield f"  suggested bar: {self.suggested + 0:g}{self.unit}"
 
