@@ -21,4 +21,11 @@ uv venv --no-project --python "$version" .environment ||
 
 uv pip install --no-cache --compile-bytecode --python .environment/bin/python \
     --constraint constraints.txt ./keras_grader-*.whl
-.environment/bin/python -I -c "import grader.gradescope.autograder"
+
+# Grade an empty file, so that a grader that cannot run here fails the build and not the students.
+trial=$(mktemp -d)
+ln -s "$PWD" "$trial/source"
+mkdir "$trial/submission"
+: >"$trial/submission/model.keras"
+.environment/bin/python -I -m grader.gradescope.autograder "$trial"
+rm -r "$trial"

@@ -68,7 +68,7 @@ def is_architecture(entry: Entry) -> bool:
     if not entry.name.lower().endswith((".json", ".json.txt")):
         return False
     try:
-        return b'"class_name"' in first_bytes(entry, 4096)
+        return b'"class_name"' in first_bytes(entry)
     except Refusal:
         return False
 
@@ -95,7 +95,7 @@ def find(
             continue
         if kind is None:
             packed.append(entry)
-        elif kind is Kind.HDF5:
+        elif kind is Kind.PAIR:
             found.append(_paired(entry, architectures))
         else:
             typed = refusals.typed_text() if entry.name in _TYPED else None
@@ -120,7 +120,8 @@ def _kind(entry: Entry) -> Kind | None:
         return Kind.OTHER
     head = first_bytes(entry)
     if head.startswith(_HDF5):
-        return Kind.HDF5
+        # Keras writes this attribute near the start. The reader has the last word.
+        return Kind.HDF5 if b"model_config" in head else Kind.PAIR
     if _is_keras(head) and not name.endswith(names.ARCHIVES):
         return Kind.KERAS
     if name.endswith(names.MISTAKES):
@@ -156,8 +157,6 @@ def _paired(weights: Entry, architectures: list[Entry]) -> Candidate:
     alike = [a for a in beside if role_free(a.name) == role_free(weights.name)]
     same = [a for a in alike if names.stem(a.name) == names.stem(weights.name)]
     partner = next((o[0] for o in (same, alike, beside, architectures) if len(o) == 1), None)
-    if "weight" not in weights.name.lower():  # Perhaps a whole model; the reader will know.
-        return Candidate(weights, Kind.HDF5, architecture=partner)
     return Candidate(weights, Kind.PAIR if partner else Kind.BROKEN, architecture=partner)
 
 

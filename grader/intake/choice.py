@@ -1,5 +1,6 @@
 """Which of a student's files is graded. The rule looks at names and first bytes, never scores."""
 
+import zipfile
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -58,6 +59,8 @@ def choose(
     submissions = []
     for assignment, group in groups.items():
         best, *rest = _ranked(group, assignments, assignment)
+        if rest and rest[0].usable and _is_cut_short(best, unpacker):
+            best, rest[0] = rest[0], best
         others = [c.entry.shown for c in rest if c.kind <= Kind.BROKEN]
         submission = replace(
             blank,
@@ -133,6 +136,16 @@ def _ranked(
     return sorted(by_name, key=rank)
 
 
+def _is_cut_short(candidate: Candidate, unpacker: Unpacker) -> bool:
+    """An upload that broke off starts as well as the second try beside it."""
+    if candidate.kind is not Kind.KERAS or candidate.members:
+        return False
+    try:
+        return not zipfile.is_zipfile(unpacker.file(candidate.entry))
+    except (Refusal, zipfile.BadZipFile):
+        return True
+
+
 def _with_file(submission: Submission, best: Candidate, unpacker: Unpacker) -> Submission:
     refusal = best.refusal
     if refusal is None:
@@ -140,7 +153,6 @@ def _with_file(submission: Submission, best: Candidate, unpacker: Unpacker) -> S
             if best.members:
                 return replace(submission, file=ModelFile(unpacker.folder(list(best.members))))
             architecture = unpacker.file(best.architecture) if best.architecture else None
-            first_bytes(best.entry, 1)  # A file that cannot be read must not stop the class.
             return replace(submission, file=ModelFile(unpacker.file(best.entry), architecture))
         except Refusal as late:
             refusal = late

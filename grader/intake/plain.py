@@ -23,7 +23,7 @@ def plain(entries: list[Entry], owner: str, assignments: Assignments, packed: bo
     companions, notes = [], []
     for top, group in by_top(entries).items():
         if not is_loose(group[0]):
-            if top.startswith(".") and not _holds_model(group):
+            if top.startswith(".") and not holds_model(group):
                 notes.append(stray(group[0].at((top,))))
             elif top.lower().endswith(names.MODELS) or assignments.split(top)[1]:
                 held[assignments.split(_folder_stem(top))[0]] += group
@@ -73,13 +73,13 @@ def _owner(entry: Entry, assignments: Assignments) -> str:
     return assignments.split(stem.removesuffix("_weights") or stem)[0]
 
 
-def _holds_model(entries: list[Entry]) -> bool:
+def holds_model(entries: list[Entry]) -> bool:
     return any(e.name.lower().endswith(names.MODELS + names.ARCHIVES) for e in entries)
 
 
 def _model_tops(entries: list[Entry]) -> dict[str, bool]:
     """Each top-level name that is or holds a model, and whether it is a file."""
-    return {top: is_loose(g[0]) for top, g in by_top(entries).items() if _holds_model(g)}
+    return {top: is_loose(g[0]) for top, g in by_top(entries).items() if holds_model(g)}
 
 
 def _wrapper(

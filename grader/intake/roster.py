@@ -1,5 +1,6 @@
 """A class list: the instructor's own, or the gradebook that an LMS exports."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -81,11 +82,12 @@ def read_class_sheet(path: Path) -> ClassSheet:
 
 def _tidy(cell: str) -> str:
     visible = normalize("NFC", cell).replace("\u200b", "").replace("\ufeff", "")
-    return " ".join(visible.split())
+    # A script that has read an id as a number writes it back as `1007.0`.
+    return re.sub(r"^(\d+)\.0$", r"\1", " ".join(visible.split()))
 
 
 def _is_note(text: str) -> bool:
-    return text.startswith("#") or ":" in text or len(text.split()) > 6
+    return text.startswith("#") or ":" in text or not 0 < len(words(text)) <= 6
 
 
 def _columns(row: list[str]) -> dict[str, int]:

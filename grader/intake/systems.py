@@ -14,12 +14,15 @@ from grader.intake.entries import Entry, by_top, inside, is_loose, tidy
 from grader.intake.layout import Layout, joined, stray
 from grader.intake.manifest import gradescope
 from grader.intake.names import Assignments
+from grader.intake.plain import holds_model
 from grader.intake.times import english_time
 from grader.intake.unpacking import first_bytes
 from grader.people import Student
 
 _MOODLE = re.compile(r"(.*?)(?:_(\d+))?_+assignsubmission_[a-z]+(?:_(.*))?", re.DOTALL)
-_CANVAS = re.compile(r"(.*?)_(LATE_)?([1-9]\d*)_(?:[1-9]\d*_(.+)|((?:text|link)\.html))", re.DOTALL)
+_CANVAS = re.compile(
+    r"(.*?)_(LATE_|late_)?([1-9]\d*)_(?:[1-9]\d*_(.+)|((?:text|link)\.html))", re.DOTALL
+)
 _CANVAS_ANONYMOUS = re.compile(r"(LATE_)?anon_([A-Za-z0-9]{5})_(?:\d+_)?(.+)", re.DOTALL)
 _BLACKBOARD = re.compile(r"(.+_.+?)_[^\W\d_]+_(\d{4}(?:-\d\d){5})(?:_(.+)|(\.txt)|)", re.DOTALL)
 _RECEIPT = re.compile(r"[^:\n]+: *(.*) \((.+)\)\s*$", re.MULTILINE)
@@ -57,12 +60,14 @@ def recognise(
         ("brightspace", _brightspace),
         ("blackboard", _blackboard(entries)),
     ):
-        if any(map(reader, tops)):
+        if _prevails(reader, tops):
             return _sort(system, entries, reader)
     loose = [entry.name for entry in entries if is_loose(entry)]
-    if _is_canvas(loose, len(tops), assignments):
+    if _prevails(_canvas, tops, 1) and _is_canvas(loose, assignments):
         return _sort("canvas", entries, _canvas)
-    if _FORMS_FOLDER in owner or _is_forms(loose, len(tops), assignments, 1 + enclosed):
+    if _prevails(_forms, tops, 1) and (
+        _FORMS_FOLDER in owner or _is_forms(loose, assignments, 1 + enclosed)
+    ):
         layout = _sort("forms", entries, _forms)
         return replace(layout, notes=layout.notes + _namesakes(layout))
     if any(name.lower().endswith(names.MODELS + names.ARCHIVES) for name in loose):
@@ -72,6 +77,13 @@ def recognise(
     return joined(inner, filter(is_loose, entries))
 
 
+def _prevails(reader: Reader, tops: dict[str, list[Entry]], strays: int = 3) -> bool:
+    """Whether the names are this LMS's, with at most `strays` other models for each of them."""
+    others = [group for top, group in tops.items() if reader(top) is None]
+    named = len(tops) - len(others)
+    return named > 0 and sum(map(holds_model, others)) <= strays * named
+
+
 def _sort(system: str, entries: list[Entry], reader: Reader) -> Layout:
     deliveries: dict[tuple[str, str], Delivery] = {}
     labels: dict[str, Label | None] = {}
@@ -79,7 +91,7 @@ def _sort(system: str, entries: list[Entry], reader: Reader) -> Layout:
     for entry in entries:
         for depth, part in enumerate(entry.parts):
             label = labels[part] if part in labels else labels.setdefault(part, reader(part))
-            if label is None:
+            if label is None or "/" in part:  # What is left of a path that leads out.
                 continue
             fresh = Delivery(label.student, [], label.submitted, label.late)
             delivery = deliveries.setdefault((label.student.id, label.attempt), fresh)
@@ -117,15 +129,12 @@ def _canvas(part: str) -> Label | None:
     return None
 
 
-def _is_canvas(files: list[str], items: int, assignments: Assignments) -> bool:
+def _is_canvas(files: list[str], assignments: Assignments) -> bool:
     """People too put numbers in names: dates, and others that classmates have in common."""
     undated = (name for name in files if not re.search(r"^\D*_20\d\d_\d\d?_\d\d?[_.]", name))
-    labels = [label for label in map(_canvas, undated) if label]
-    students = {label.student for label in labels}
-    return (
-        2 * len(labels) >= items > 0
-        and len({student.lms_id for student in students}) == len(students)
-        and not all(assignments.impersonal(student.name) for student in students)
+    students = {label.student for label in map(_canvas, undated) if label}
+    return len({student.lms_id for student in students}) == len(students) and not all(
+        assignments.impersonal(student.name) for student in students
     )
 
 
@@ -174,16 +183,14 @@ def _forms(part: str) -> Label | None:
     return None
 
 
-def _is_forms(files: list[str], items: int, assignments: Assignments, fewest: int) -> bool:
+def _is_forms(files: list[str], assignments: Assignments, fewest: int) -> bool:
     """`net - Ana.keras`, but not `Ana - Lab 3.keras`, where all the class would be one person."""
     labels = [label for label in map(_forms, files) if label]
     models = [x for x in labels if x.file.lower().endswith(names.MODELS + names.ARCHIVES)]
     people = {label.student.id for label in models}
     own = {s for x in models if not assignments.impersonal(s := names.stem(x.file), True)}
-    return (
-        2 * len(labels) > items
-        and len(people) >= max(len(own), fewest)
-        and not any(assignments.impersonal(p, True) or p.lower() == "copy" for p in people)
+    return len(people) >= max(len(own), fewest) and not any(
+        assignments.impersonal(p, True) or p.lower() == "copy" for p in people
     )
 
 

@@ -34,7 +34,7 @@ def chunks(entry: Entry, limit: int) -> Iterator[bytes]:
         raise blame(entry.shown) from None
 
 
-def first_bytes(entry: Entry, count: int = 512) -> bytes:
+def first_bytes(entry: Entry, count: int = 4096) -> bytes:
     return b"".join(chunks(entry, count))
 
 

@@ -8,6 +8,7 @@ from tests.intake.downloads import NOTEBOOK, outline, unzipped, write_tree, zipp
 
 M = outline(0)
 H5 = b"\x89HDF\r\n\x1a\n"
+WHOLE = H5 + b"model_config"
 JSON = b'{"class_name": "Sequential", "config": {}}'
 
 
@@ -96,12 +97,16 @@ def test_an_unzipped_model_is_one_file(take):
         ["a.keras", "old/z.keras"],
         ["a.keras", "z.h5"],
         ["a.keras", "empty/trains.keras"],
-        ["a.h5", "z.weights.h5"],
+        ["model.h5", "train_data.hdf5", "z.weights.hdf5"],
+        ["trains (1).keras", "cut/trains.keras"],
     ],
 )
 def test_the_rule_picks_the_first_of_these(take, names):
-    content = {name: b"" if "empty" in name else H5 if ".h5" in name else M for name in names}
-    files = {f"ana/{name}": data for name, data in content.items()}
+    def content(name):
+        odd = {"empty/": b"", "cut/": M[:-30], ".h5": WHOLE, ".hdf5": H5}
+        return next((data for mark, data in odd.items() if mark in name), M)
+
+    files = {f"ana/{name}": content(name) for name in names}
     [submission] = take(files, assignment="trains").submissions
     assert submission.file_name == names[0]
     assert sorted(submission.passed_over) == sorted(names[1:])
@@ -160,6 +165,8 @@ def test_either_half_names_the_pair(tmp_path):
     write_tree(tmp_path, {"a.json": JSON, "a.weights.h5": H5, "b.h5": H5})
     pair = ModelFile(tmp_path / "a.weights.h5", tmp_path / "a.json")
     assert model_file(tmp_path / "a.json") == model_file(tmp_path / "a.weights.h5") == pair
+    (tmp_path / "a.h5").write_bytes(WHOLE)
+    assert model_file(tmp_path / "a.h5") == ModelFile(tmp_path / "a.h5")
     assert model_file(tmp_path / "b.h5") == ModelFile(tmp_path / "b.h5")
 
 

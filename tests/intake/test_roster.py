@@ -37,6 +37,7 @@ def details(students):
         (ROWS, {"delimiter": ";", "encoding": "cp1252"}),
         (ROWS, {"delimiter": "\t", "encoding": "utf-16"}),
         ([["Class list"], ["Name:", "Deep learning"], [], *ROWS, ["", "", ""]], {}),
+        ([*ROWS[:2], ["12.0", *ROWS[2][1:]], ["---"]], {}),
         ([*ROWS[:2], *ROWS, ["Exported: 4 March"], ["Total", "2", ""]], {}),
         ([["", *(f" {cell}\u00a0" for cell in row)] for row in ROWS], {}),
         (

@@ -175,3 +175,10 @@ def test_a_students_folder_or_file_out_of_a_download(take):
     assert ids(take(M, "bo_7_1_n.keras")) == ["bo_7"]
     files = {"Bo_2_assignsubmission_file/net2.keras": M}
     assert ids(take(files, at=files)) == ["Bo_2"]
+
+
+def test_the_majority_decides_the_layout(take):
+    papers = dict.fromkeys(["a.txt", "b.csv", "c.pdf"], b"")
+    assert take(papers | {"bo_7_1_n.keras": M}).layout == "canvas"
+    files = dict.fromkeys([*(f"{name}.keras" for name in "abcd"), *downloads.moodle(CLASS[:1])], M)
+    assert len(take(files).submissions) == 5
