@@ -7,6 +7,7 @@ An input is a recipe for damaging one of the test fixtures. Pass a saved `crash-
 the options to run it again. The file that it describes is left at the path printed at the start.
 """
 
+import resource
 import sys
 import tempfile
 from pathlib import Path
@@ -27,6 +28,8 @@ def main() -> None:
         path.write_bytes(mutation.mutate(seeds, data))
         mutation.outcome(path)
 
+    # A worker's memory is capped too. HDF5 trusts a string's declared length until it hits the cap.
+    resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30))
     atheris.Setup(sys.argv, test_one)
     atheris.Fuzz()
 

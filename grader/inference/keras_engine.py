@@ -137,7 +137,7 @@ class _Builder:
             return keras.layers.Identity(dtype=layer.dtype)
         if layer.weight_paths is not None:
             return self.classes[layer.kind](**layer.settings, dtype=layer.dtype)
-        kind = _APPLICATION_LAYERS.get(layer.kind) or getattr(keras.layers, layer.kind)
+        kind: Any = _APPLICATION_LAYERS.get(layer.kind) or getattr(keras.layers, layer.kind)
         accepted = inspect.signature(kind.__init__).parameters
         # An older Keras does not know the newest settings, which matters only if they are on.
         settings = {

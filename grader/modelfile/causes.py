@@ -5,11 +5,11 @@ from typing import Literal
 from grader.errors import Refusal
 from grader.i18n import Message
 
-_SAVE = Message('Run model.save("model.keras") after training, and hand in the file it writes.')
-_AGAIN = Message("Save the model again, wait until the download has finished, and hand in that.")
+_SAVE = Message('Run `model.save("model.keras")` after training, and hand in the file it writes.')
+_AGAIN = Message("Save the model again, let the download finish, and hand in the new file.")
 _SMALLER = Message("Use fewer or smaller layers, then train and save the model again.")
 _BUILT_IN = Message(
-    "Build the model from the layers in keras.layers, then train and save it again."
+    "Build the model from the layers in `keras.layers`, then train and save it again."
 )
 
 
@@ -21,28 +21,28 @@ def _refusal(
 
 def _shown(value: object) -> str:
     """Text from the file, made short and printable."""
-    return "".join(c if c.isprintable() else "?" for c in str(value)[:80])
+    return "".join(c if c.isprintable() and c != "`" else "?" for c in str(value)[:80])
 
 
 def empty() -> Refusal:
-    return _refusal("invalid", "empty_file", Message("The file is empty."), _AGAIN)
+    return _refusal("invalid", "empty-file", Message("The file is empty."), _AGAIN)
 
 
 def damaged() -> Refusal:
     cause = Message("The file is truncated or damaged, as happens when a download is cut short.")
-    return _refusal("invalid", "damaged_file", cause, _AGAIN)
+    return _refusal("invalid", "damaged-file", cause, _AGAIN)
 
 
 def lfs_pointer() -> Refusal:
     cause = Message("This is a Git LFS pointer, not the model that it points to.")
-    fix = Message("Run git lfs pull, and hand in the real file.")
-    return _refusal("invalid", "lfs_pointer", cause, fix)
+    fix = Message("Run `git lfs pull`, and hand in the real file.")
+    return _refusal("invalid", "lfs-pointer", cause, fix)
 
 
 def web_page() -> Refusal:
     cause = Message("This is an HTML page or a link, such as a Drive download page, not a model.")
     fix = Message("Open the link in a browser, press Download, and hand in the file that arrives.")
-    return _refusal("invalid", "web_page", cause, fix)
+    return _refusal("invalid", "web-page", cause, fix)
 
 
 def notebook() -> Refusal:
@@ -65,41 +65,41 @@ def archive() -> Refusal:
 
 
 def not_a_model() -> Refusal:
-    return _refusal("invalid", "not_a_model", Message("This is not a Keras model file."), _SAVE)
+    return _refusal("invalid", "not-a-model", Message("This is not a Keras model file."), _SAVE)
 
 
 def weights_only() -> Refusal:
-    cause = Message("The file holds weights only, with no architecture: save_weights() wrote it.")
-    return _refusal("invalid", "weights_only", cause, _SAVE)
+    cause = Message("The file holds weights only, with no architecture: `save_weights()` wrote it.")
+    return _refusal("invalid", "weights-only", cause, _SAVE)
 
 
 def architecture_only() -> Refusal:
     cause = Message("The file holds the architecture only, with no weights.")
-    return _refusal("invalid", "architecture_only", cause, _SAVE)
+    return _refusal("invalid", "architecture-only", cause, _SAVE)
 
 
 def unbuilt() -> Refusal:
     cause = Message("The model was saved before it was built or trained, so it has no weights.")
-    return _refusal("invalid", "unbuilt_model", cause, _SAVE)
+    return _refusal("invalid", "unbuilt-model", cause, _SAVE)
 
 
 def wrong_weights(layer: str) -> Refusal:
     cause = Message(
-        "The weights in the file do not match the architecture, at '{layer}'.",
+        "The weights in the file do not match the architecture, at `{layer}`.",
         {"layer": _shown(layer)},
     )
-    return _refusal("invalid", "wrong_weights", cause, _SAVE)
+    return _refusal("invalid", "wrong-weights", cause, _SAVE)
 
 
 def diverged(layer: str) -> Refusal:
     cause = Message(
-        "Layer '{layer}' has NaN or infinite weights: training diverged.", {"layer": _shown(layer)}
+        "Layer `{layer}` has NaN or infinite weights: training diverged.", {"layer": _shown(layer)}
     )
     fix = Message(
         "Check the data for NaN, and train a new model with a lower learning rate, "
-        "such as keras.optimizers.Adam(1e-4)."
+        "such as `keras.optimizers.Adam(1e-4)`."
     )
-    return _refusal("invalid", "nan_weights", cause, fix)
+    return _refusal("invalid", "nan-weights", cause, fix)
 
 
 def unsafe(what: str) -> Refusal:
@@ -107,15 +107,15 @@ def unsafe(what: str) -> Refusal:
         "The file points to data outside itself ({what}), which Keras never writes.",
         {"what": _shown(what)},
     )
-    return _refusal("invalid", "unsafe_file", cause, _SAVE)
+    return _refusal("invalid", "unsafe-file", cause, _SAVE)
 
 
 def too_large(limit: str, most: int) -> Refusal:
     cause = Message(
-        "The model is too large: it is past the limit {limit} = {most:,}.",
+        "The model is too large: it is past the limit `{limit}` = {most:,}.",
         {"limit": limit, "most": most},
     )
-    return _refusal("invalid", f"limit_{limit}", cause, _SMALLER)
+    return _refusal("invalid", f"limit-{limit}".replace("_", "-"), cause, _SMALLER)
 
 
 def several_ends(inputs: int, outputs: int) -> Refusal:
@@ -123,65 +123,67 @@ def several_ends(inputs: int, outputs: int) -> Refusal:
         "The model has {inputs} input(s) and {outputs} output(s), and must have one of each.",
         {"inputs": inputs, "outputs": outputs},
     )
-    fix = Message("Save keras.Model(inputs, outputs) with one tensor for each.")
-    return _refusal("invalid", "several_inputs_or_outputs", cause, fix)
+    fix = Message("Save `keras.Model(inputs, outputs)` with one tensor for each.")
+    return _refusal("invalid", "several-inputs-or-outputs", cause, fix)
 
 
 def open_input(status: Literal["invalid", "review"]) -> Refusal:
     cause = Message("The file does not give the size of its input, and no known size fits it.")
-    fix = Message("Start the model with keras.Input(shape=...), giving every size.")
-    return _refusal(status, "unknown_input_shape", cause, fix)
+    fix = Message("Start the model with `keras.Input(shape=...)`, giving every size.")
+    return _refusal(status, "unknown-input-shape", cause, fix)
 
 
 def lambda_layer(layer: str) -> Refusal:
     cause = Message(
-        "Layer '{layer}' uses a Lambda, which is Python code, and the grader runs no student code.",
+        "Layer `{layer}` uses a Lambda, which is Python code, and the grader runs no student code.",
         {"layer": _shown(layer)},
     )
     fix = Message(
-        "Replace it with a built-in layer, such as keras.layers.Rescaling(1 / 255), Reshape or "
-        "Activation."
+        "Replace it with a built-in layer, such as `keras.layers.Rescaling(1 / 255)`, `Reshape` or "
+        "`Activation`."
     )
-    return _refusal("review", "lambda_layer", cause, fix)
+    return _refusal("review", "lambda-layer", cause, fix)
 
 
 def subclassed(name: str) -> Refusal:
     cause = Message(
-        "{name} is a subclassed model, whose code is not in the file.", {"name": _shown(name)}
+        "`{name}` is a subclassed model, whose code is not in the file.", {"name": _shown(name)}
     )
-    fix = Message("Build it with keras.Sequential([...]) or keras.Model(inputs, outputs).")
-    return _refusal("review", "subclassed_model", cause, fix)
+    fix = Message("Build it with `keras.Sequential([...])` or `keras.Model(inputs, outputs)`.")
+    return _refusal("review", "subclassed-model", cause, fix)
 
 
 def custom_layer(name: str) -> Refusal:
     cause = Message(
-        "{name} is a custom layer or function, whose code is not in the file.",
+        "`{name}` is a custom layer or function, whose code is not in the file.",
         {"name": _shown(name)},
     )
-    return _refusal("review", "custom_layer", cause, _BUILT_IN)
+    return _refusal("review", "custom-layer", cause, _BUILT_IN)
 
 
 def unsupported_layer(name: str) -> Refusal:
-    cause = Message("The grader does not run {name}.", {"name": _shown(name)})
+    cause = Message("The grader does not run `{name}`.", {"name": _shown(name)})
     fix = Message("Leave it out of the model, then train and save the model again.")
-    return _refusal("review", "unsupported_layer", cause, fix)
+    return _refusal("review", "unsupported-layer", cause, fix)
 
 
 def unknown_setting(layer: str, name: str, value: object) -> Refusal:
     cause = Message(
-        "Layer '{layer}' has the setting {name}={value}, which the grader does not accept.",
+        "Layer `{layer}` has the setting `{name}={value}`, which the grader does not accept.",
         {"layer": _shown(layer), "name": _shown(name), "value": _shown(value)},
     )
     fix = Message("Leave that setting at its default, then train and save the model again.")
-    return _refusal("review", "unknown_setting", cause, fix)
+    return _refusal("review", "unknown-setting", cause, fix)
 
 
 def cannot_run(layer: str) -> Refusal:
-    cause = Message("The grader could not rebuild and run '{layer}'.", {"layer": _shown(layer)})
-    return _refusal("review", "cannot_run", cause, _BUILT_IN)
+    cause = Message("The grader could not rebuild and run `{layer}`.", {"layer": _shown(layer)})
+    return _refusal("review", "cannot-run", cause, _BUILT_IN)
 
 
 def unreadable() -> Refusal:
     cause = Message("The model is described in a way that the grader does not understand.")
-    fix = Message('Save it from Keras 3 with model.save("model.keras"), and do not edit the file.')
-    return _refusal("review", "unreadable_model", cause, fix)
+    fix = Message(
+        'Save it from Keras 3 with `model.save("model.keras")`, and do not edit the file.'
+    )
+    return _refusal("review", "unreadable-model", cause, fix)

@@ -18,13 +18,15 @@ from grader.limits import Limits
 from grader.model import ModelFile
 from grader.modelfile import causes, foreign
 from grader.modelfile.hdf5 import SIGNATURE, Hdf5
+from grader.modelfile.window import Window
 
 CONFIG_MB = 32
 """Parsed JSON takes many times its size in memory, so it has a limit of its own."""
 
 _MB = 2**20
 _CONFIG, _METADATA, _WEIGHTS = "config.json", "metadata.json", "model.weights.h5"
-_LOCAL_HEADER = struct.Struct("<4s22xHH")
+_LOCAL_HEADER = struct.Struct("<26xHH")
+"""Ends with the lengths of the name and the extra field that come before a member's data."""
 _DIRECTORY_BYTES_A_MEMBER = 1024
 
 
@@ -56,7 +58,7 @@ class _Opener:
         if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
             return self._zip(stream)
         if head.startswith(SIGNATURE):
-            return self._legacy(self._hdf5(stream), file.architecture)
+            return self._legacy(self._hdf5(Window(stream)), file.architecture)
         raise foreign.name_file(head)
 
     def _stream(self, path: Path) -> IO[bytes]:
@@ -66,12 +68,11 @@ class _Opener:
             raise causes.too_large("file_mb", self.limits.file_mb)
         return self.stack.enter_context(path.open("rb"))
 
-    def _hdf5(self, stream: IO[bytes] | io.RawIOBase) -> Hdf5:
-        stream.seek(0)
-        head = stream.read(foreign.HEAD) or b""
+    def _hdf5(self, window: Window) -> Hdf5:
+        head = window.read(foreign.HEAD) or b""
         if not head.startswith(SIGNATURE):
             raise causes.lfs_pointer() if b"git-lfs" in head else causes.damaged()
-        return self.stack.enter_context(closing(Hdf5(stream, self.limits)))
+        return self.stack.enter_context(closing(Hdf5(window, self.limits)))
 
     def _legacy(self, weights: Hdf5, architecture: Path | None) -> Contents:
         version = "".join(weights.texts("", "keras_version") or [])
@@ -97,7 +98,7 @@ class _Opener:
             ".keras folder",
             _version(metadata),
             self._json(self._stream(folder / _CONFIG)),
-            lambda: self._hdf5(self._stream(folder / _WEIGHTS)),
+            lambda: self._hdf5(Window(self._stream(folder / _WEIGHTS))),
         )
 
     def _zip(self, stream: IO[bytes]) -> Contents:
@@ -145,7 +146,9 @@ class _Opener:
         """The weights, once their checksum holds: HDF5 has none, and would not notice damage."""
         with _zip_errors():
             if member.compress_type == zipfile.ZIP_STORED:
-                window = _Window(stream, member)
+                stream.seek(member.header_offset)
+                lengths = _LOCAL_HEADER.unpack(stream.read(_LOCAL_HEADER.size))
+                window = Window(stream, stream.tell() + sum(lengths), member.file_size)
                 if window.checksum() != member.CRC:
                     raise causes.damaged()
                 return self._hdf5(window)
@@ -153,7 +156,7 @@ class _Opener:
             with archive.open(member) as source:
                 if source.peek(len(SIGNATURE)).startswith(SIGNATURE):  # type: ignore[attr-defined]
                     unpacked.writelines(iter(partial(source.read, _MB), b""))
-            return self._hdf5(unpacked)
+            return self._hdf5(Window(unpacked))
 
     def _json(self, stream: IO[bytes]) -> Any:
         text = bytearray()
@@ -204,31 +207,3 @@ def _zip_errors() -> Iterator[None]:
         yield
     except (*broken, RuntimeError, ValueError) as error:
         raise causes.damaged() from error
-
-
-class _Window(io.RawIOBase):
-    """An uncompressed zip member, read in place as a file of its own."""
-
-    def __init__(self, stream: IO[bytes], member: zipfile.ZipInfo) -> None:
-        stream.seek(member.header_offset)
-        _, name, extra = _LOCAL_HEADER.unpack(stream.read(_LOCAL_HEADER.size))
-        self._stream: Any = stream
-        self._start = stream.tell() + name + extra
-        self._size = member.file_size
-        self._position = 0
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._size)[whence]
-        return self._position
-
-    def readinto(self, buffer: Any) -> int:
-        self._stream.seek(self._start + self._position)
-        length = self._stream.readinto(memoryview(buffer)[: max(0, self._size - self._position)])
-        self._position += length
-        return int(length)
-
-    def checksum(self) -> int:
-        buffer, total = memoryview(bytearray(2**17)), 0
-        while length := self.readinto(buffer):
-            total = zlib.crc32(buffer[:length], total)
-        return total

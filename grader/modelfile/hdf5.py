@@ -1,10 +1,9 @@
 """Reading an HDF5 file without letting it reach anything outside itself."""
 
-import io
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO, Any
+from typing import Any
 
 import h5py
 import numpy as np
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 from grader.limits import Limits
 from grader.model import Shape
 from grader.modelfile import causes
+from grader.modelfile.window import Window
 
 SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
@@ -35,11 +35,11 @@ def _as_damage() -> Iterator[None]:
 class Hdf5:
     """The paths, text attributes and numeric arrays of one file."""
 
-    def __init__(self, stream: IO[bytes] | io.RawIOBase, limits: Limits) -> None:
+    def __init__(self, window: Window, limits: Limits) -> None:
         self._limits = limits
         self._datasets: dict[str, Any] = {}
         with _as_damage():
-            self._file = h5py.File(stream, "r")
+            self._file = h5py.File(window, "r")
         try:
             self.paths = self._walk()
         except BaseException:
@@ -64,6 +64,8 @@ class Hdf5:
             return causes.damaged() if len(path) > _LONGEST_PATH else None
 
         with _as_damage():
+            if self._file.id.get_create_plist().get_sizes() != (8, 8):  # As `Window` assumes.
+                raise causes.damaged()
             refusal = self._file.id.links.visit(visit, info=True, order=h5py.h5.ITER_NATIVE)
         if refusal:
             raise refusal

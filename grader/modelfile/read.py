@@ -69,7 +69,7 @@ def _trace_open_input(
         try:
             trace = Trace(model, shape, limits)
         except Refusal as refusal:
-            if refusal.code != "cannot_run":
+            if refusal.code != "cannot-run":
                 raise
         else:
             if not _misfit(trace, shapes):

@@ -76,9 +76,9 @@ def _mistakes(good):
         output_layers=[["y", 0, 0], ["x", 0, 0]],
     )
     return {
-        "empty": (b"", "empty_file"),
-        "lfs-pointer": (pointer, "lfs_pointer"),
-        "drive-page": (b"<!DOCTYPE html><title>Google Drive - Virus scan</title>", "web_page"),
+        "empty": (b"", "empty-file"),
+        "lfs-pointer": (pointer, "lfs-pointer"),
+        "drive-page": (b"<!DOCTYPE html><title>Google Drive - Virus scan</title>", "web-page"),
         "notebook": (json.dumps({"cells": [], "nbformat": 4}).encode(), "notebook"),
         "script": (b"# My model\nimport keras\nmodel = keras.Sequential()\n", "script"),
         "pytorch": (zipped({"net/data.pkl": b"\x80\x02}.", "net/version": b"3"}), "pytorch"),
@@ -86,18 +86,18 @@ def _mistakes(good):
         "savedmodel": (zipped({"net/saved_model.pb": b"\x08\x01\x12\x00"}), "savedmodel"),
         "tflite": (b"\x1c\0\0\0TFL3" + bytes(40), "tflite"),
         "gzipped": (gzip.compress(good[:1000]), "archive"),
-        "pdf": (b"%PDF-1.7\n", "not_a_model"),
-        "other-hdf5": (hdf5(lambda file: file.update(x=[1.0])), "not_a_model"),
-        "weights-only": (parts["model.weights.h5"], "weights_only"),
-        "old-weights-only": (old_weights(), "weights_only"),
-        "architecture-only": (parts["config.json"], "architecture_only"),
+        "pdf": (b"%PDF-1.7\n", "not-a-model"),
+        "other-hdf5": (hdf5(lambda file: file.update(x=[1.0])), "not-a-model"),
+        "weights-only": (parts["model.weights.h5"], "weights-only"),
+        "old-weights-only": (old_weights(), "weights-only"),
+        "architecture-only": (parts["config.json"], "architecture-only"),
         "unbuilt": (
             keras_file(sequential(*usual_layers(), shape=None), new_weights(keys=())),
-            "unbuilt_model",
+            "unbuilt-model",
         ),
-        "two-outputs": (keras_file(two_outputs), "several_inputs_or_outputs"),
-        "nan": (_with_kernel(good, lambda f, k: f.update({KERNEL: k * np.nan})), "nan_weights"),
-        "inf": (_with_kernel(good, lambda f, k: f.update({KERNEL: k + np.inf})), "nan_weights"),
+        "two-outputs": (keras_file(two_outputs), "several-inputs-or-outputs"),
+        "nan": (_with_kernel(good, lambda f, k: f.update({KERNEL: k * np.nan})), "nan-weights"),
+        "inf": (_with_kernel(good, lambda f, k: f.update({KERNEL: k + np.inf})), "nan-weights"),
     }
 
 
@@ -106,24 +106,26 @@ def _damage(good):
     flipped = bytearray(good)
     flipped[good.index(parts["model.weights.h5"]) + len(parts["model.weights.h5"]) - 9] ^= 1
     old = old_weights(sequential(*usual_layers("")))
+    heap = old.index(b"GCOL")
     return {
-        "truncated": (good[: len(good) // 2], "damaged_file"),
-        "truncated-h5": (old[:-100], "damaged_file"),
-        "flipped-bit": (bytes(flipped), "damaged_file"),
-        "zeros": (bytes(5000), "damaged_file"),
-        "broken-json": (zipped(parts | {"config.json": b'{"class_name": '}), "damaged_file"),
+        "truncated": (good[: len(good) // 2], "damaged-file"),
+        "truncated-h5": (old[:-100], "damaged-file"),
+        "endless-heap": (old[: heap + 16] + bytes(16) + old[heap + 32 :], "damaged-file"),
+        "flipped-bit": (bytes(flipped), "damaged-file"),
+        "zeros": (bytes(5000), "damaged-file"),
+        "broken-json": (zipped(parts | {"config.json": b'{"class_name": '}), "damaged-file"),
         "never-written": (
             _with_kernel(good, lambda f, k: f.create_dataset(KERNEL, k.shape, k.dtype)),
-            "damaged_file",
+            "damaged-file",
         ),
-        "missing-weight": (_with_kernel(good, lambda f, k: None), "wrong_weights"),
+        "missing-weight": (_with_kernel(good, lambda f, k: None), "wrong-weights"),
         "misshapen-weight": (
             _with_kernel(good, lambda f, k: f.update({KERNEL: k[1:]})),
-            "wrong_weights",
+            "wrong-weights",
         ),
         "spare-weight": (
             _with_weights(good, lambda f: f.update({"layers/dense/vars/7": [1.0]})),
-            "wrong_weights",
+            "wrong-weights",
         ),
     }
 
@@ -151,7 +153,7 @@ def _escapes(good):
         "escaping-member": zipped(unzipped(good) | {"assets/../../grades.csv": b"100"}),
         "escaping-name": _with_layer(layer("Dropout", name="../../secret")),
     }
-    return {name: (content, "unsafe_file") for name, content in files.items()}
+    return {name: (content, "unsafe-file") for name, content in files.items()}
 
 
 def _excesses(good):
@@ -160,21 +162,21 @@ def _excesses(good):
     struct.pack_into("<I", bomb, bomb.rindex(b"PK\x01\x02") + 24, 3 * 10**9)
     many = {f"assets/{index}": b"" for index in range(1001)}
     return {
-        "zip-bomb": (bytes(bomb), "limit_unpacked_mb"),
-        "many-members": (zipped(members() | many), "limit_members"),
-        "deep-json": (zipped(members() | {"config.json": b"[" * 10**5}), "limit_json_depth"),
-        "many-layers": (keras_file(sequential(*[layer("ReLU")] * 2001)), "limit_layers"),
+        "zip-bomb": (bytes(bomb), "limit-unpacked-mb"),
+        "many-members": (zipped(members() | many), "limit-members"),
+        "deep-json": (zipped(members() | {"config.json": b"[" * 10**5}), "limit-json-depth"),
+        "many-layers": (keras_file(sequential(*[layer("ReLU")] * 2001)), "limit-layers"),
         "wide-layer": (
             keras_file(sequential(layer("Dense", units=10**6), shape=(10**6,))),
-            "limit_parameters",
+            "limit-parameters",
         ),
         "huge-dataset": (
             _with_kernel(good, lambda f, k: f.create_dataset(KERNEL, (10**6, 10**6), "f4")),
-            "limit_parameters",
+            "limit-parameters",
         ),
         "huge-activation": (
             keras_file(sequential(layer("UpSampling2D", size=10**4), shape=(32, 32, 3))),
-            "limit_activation_mb",
+            "limit-activation-mb",
         ),
     }
 
@@ -188,25 +190,25 @@ def _code():
     npz = members()
     npz["model.weights.npz"] = npz.pop("model.weights.h5")
     return {
-        "lambda": (_with_layer(layer("Lambda", function=bytecode)), "lambda_layer"),
-        "lambda-h5": (old_weights(sequential(old_lambda, *usual_layers(""))), "lambda_layer"),
+        "lambda": (_with_layer(layer("Lambda", function=bytecode)), "lambda-layer"),
+        "lambda-h5": (old_weights(sequential(old_lambda, *usual_layers(""))), "lambda-layer"),
         "lambda-activation": (
             _with_layer(layer("Activation", activation=bytecode)),
-            "lambda_layer",
+            "lambda-layer",
         ),
-        "subclassed": (keras_file(layer("MyNet", None)), "subclassed_model"),
-        "custom-layer": (_with_layer(layer("MyBlock", None)), "custom_layer"),
-        "custom-namesake": (_with_layer(layer("Dropout", None)), "custom_layer"),
-        "other-module": (_with_layer(layer("Popen", "subprocess", args="true")), "custom_layer"),
-        "unsafe-mode": (_with_layer(unsafe_mode), "custom_layer"),
-        "keras-utility": (_with_layer(layer("Activation", activation=get_file)), "unknown_setting"),
-        "torch-wrapper": (_with_layer(layer("TorchModuleWrapper")), "unsupported_layer"),
-        "tfsm-layer": (_with_layer(layer("TFSMLayer", filepath="../net")), "unsupported_layer"),
+        "subclassed": (keras_file(layer("MyNet", None)), "subclassed-model"),
+        "custom-layer": (_with_layer(layer("MyBlock", None)), "custom-layer"),
+        "custom-namesake": (_with_layer(layer("Dropout", None)), "custom-layer"),
+        "other-module": (_with_layer(layer("Popen", "subprocess", args="true")), "custom-layer"),
+        "unsafe-mode": (_with_layer(unsafe_mode), "custom-layer"),
+        "keras-utility": (_with_layer(layer("Activation", activation=get_file)), "unknown-setting"),
+        "torch-wrapper": (_with_layer(layer("TorchModuleWrapper")), "unsupported-layer"),
+        "tfsm-layer": (_with_layer(layer("TFSMLayer", filepath="../net")), "unsupported-layer"),
         "vocabulary-path": (
             _with_layer(layer("IntegerLookup", vocabulary="../secret")),
-            "unknown_setting",
+            "unknown-setting",
         ),
-        "unknown-setting": (_with_layer(layer("ReLU", upside_down=True)), "unknown_setting"),
-        "quantised": (_with_layer(layer("Dense", units=2, dtype=int8)), "unknown_setting"),
-        "pickled-weights": (zipped(npz), "unreadable_model"),
+        "unknown-setting": (_with_layer(layer("ReLU", upside_down=True)), "unknown-setting"),
+        "quantised": (_with_layer(layer("Dense", units=2, dtype=int8)), "unknown-setting"),
+        "pickled-weights": (zipped(npz), "unreadable-model"),
     }

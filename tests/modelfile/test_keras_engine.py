@@ -62,7 +62,7 @@ def test_a_custom_layer_keeps_no_weight_at_its_initial_value(with_block, tmp_pat
     source.write_text(INSTRUCTOR.replace("self.gain =", "self.gain = self.add_weight((1,)) *"))
     with pytest.raises(Refusal) as caught:
         open_local(ModelFile(tmp_path / "model.keras"), Limits(), None, source)
-    assert caught.value.code == "wrong_weights"
+    assert caught.value.code == "wrong-weights"
 
 
 def test_broken_instructor_code_is_not_the_students_fault(with_block, tmp_path):
@@ -76,13 +76,13 @@ def test_broken_instructor_code_is_not_the_students_fault(with_block, tmp_path):
 @pytest.mark.parametrize(
     ("entry", "code"),
     [
-        (layer("EinsumDense", equation="ab,bc->ac", output_shape=10**11), "wrong_weights"),
-        (layer("CategoryEncoding", num_tokens=10**11, output_mode="count"), "limit_activation_mb"),
-        (layer("AdaptiveMaxPooling2D", output_size=2), "cannot_run"),
+        (layer("EinsumDense", equation="ab,bc->ac", output_shape=10**11), "wrong-weights"),
+        (layer("CategoryEncoding", num_tokens=10**11, output_mode="count"), "limit-activation-mb"),
+        (layer("EinsumDense", equation="abcd,de->abce", output_shape=2), "cannot-run"),
     ],
 )
 def test_what_only_keras_can_size_is_refused_before_it_is_allocated(entry, code, tmp_path):
-    weights = {"layers/einsum_dense/vars/0": np.ones((4, 2))} if code == "wrong_weights" else {}
+    weights = {"layers/einsum_dense/vars/0": np.ones((4, 2))} if code == "wrong-weights" else {}
     content = keras_file(sequential(entry, shape=(4,)), handmade.hdf5(lambda f: f.update(weights)))
     (tmp_path / "model").write_bytes(content)
     with pytest.raises(Refusal) as caught:

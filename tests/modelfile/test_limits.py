@@ -60,13 +60,13 @@ def test_every_bad_file_is_refused_within_a_second_and_100_mb(tmp_path):
     expected = {path: code for path, _, code in bad_files.values()}
     padded = members() | {"config.json": b" " * (33 * 2**20)}
     for name, content, code in [
-        ("doubling", keras_file(doubling(18)), "limit_layers"),
-        ("crowded", crowded(70_000), "limit_members"),
-        ("padded", zipped(padded, zipfile.ZIP_DEFLATED), "limit_config_mb"),
-        ("long", keras_file(sequential(*[layer("ReLU")] * 30_000)), "limit_layers"),
-        ("lstm", keras_file(sequential(layer("LSTM", units=10**5))), "limit_parameters"),
-        ("input", keras_file(sequential(shape=(10**6, 10**6))), "limit_activation_mb"),
-        ("sparse", keras_file(), "limit_file_mb"),
+        ("doubling", keras_file(doubling(18)), "limit-layers"),
+        ("crowded", crowded(70_000), "limit-members"),
+        ("padded", zipped(padded, zipfile.ZIP_DEFLATED), "limit-config-mb"),
+        ("long", keras_file(sequential(*[layer("ReLU")] * 30_000)), "limit-layers"),
+        ("lstm", keras_file(sequential(layer("LSTM", units=10**5))), "limit-parameters"),
+        ("input", keras_file(sequential(shape=(10**6, 10**6))), "limit-activation-mb"),
+        ("sparse", keras_file(), "limit-file-mb"),
     ]:
         (tmp_path / name).write_bytes(content)
         expected[tmp_path / name] = code

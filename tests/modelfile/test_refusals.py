@@ -53,7 +53,7 @@ def test_a_file_cut_short_anywhere_is_invalid(tmp_path):
     for content in (keras_file(), handmade.old_weights(sequential(*usual_layers("")))):
         for length in range(4, len(content), 211):
             (tmp_path / "model").write_bytes(content[:length])
-            assert refusal_of(tmp_path / "model").code == "damaged_file"
+            assert refusal_of(tmp_path / "model").code == "damaged-file"
 
 
 @pytest.mark.parametrize(
@@ -62,24 +62,26 @@ def test_a_file_cut_short_anywhere_is_invalid(tmp_path):
 def test_a_limit_admits_exactly_what_it_states(tmp_path, limit, enough):
     (tmp_path / "model").write_bytes(keras_file())
     assert read_model(ModelFile(tmp_path / "model"), Limits(**{limit: enough})).nodes
-    assert refusal_of(tmp_path / "model", Limits(**{limit: enough - 1})).code == f"limit_{limit}"
+    assert refusal_of(
+        tmp_path / "model", Limits(**{limit: enough - 1})
+    ).code == f"limit-{limit}".replace("_", "-")
 
 
 def test_open_sizes_need_an_input_that_the_weights_fit(tmp_path):
     (tmp_path / "model").write_bytes(keras_file(sequential(*usual_layers(), shape=(None, None))))
     assert refusal_of(tmp_path / "model").status == "review"
     refusal = refusal_of(tmp_path / "model", input_shape=(3, 3))
-    assert (refusal.status, refusal.code) == ("invalid", "unknown_input_shape")
+    assert (refusal.status, refusal.code) == ("invalid", "unknown-input-shape")
 
 
 def test_a_students_own_attention_in_an_h5_file_is_named_as_custom(tmp_path):
     config = sequential(layer("Attention", ""), *usual_layers(""))
     (tmp_path / "model").write_bytes(handmade.old_weights(config))
-    assert refusal_of(tmp_path / "model").code == "custom_layer"
+    assert refusal_of(tmp_path / "model").code == "custom-layer"
 
 
 def test_folders_that_are_not_models(tmp_path):
-    assert refusal_of(tmp_path).code == "empty_file"
+    assert refusal_of(tmp_path).code == "empty-file"
     (tmp_path / "saved_model.pb").write_bytes(b"\x08\x01\x12\x00")
     assert refusal_of(tmp_path).code == refusal_of(tmp_path / "saved_model.pb").code == "savedmodel"
 
@@ -89,7 +91,7 @@ def test_a_folder_may_not_borrow_weights_through_a_link(tmp_path):
     for name, content in handmade.members().items():
         (tmp_path / name).write_bytes(content)
         (tmp_path / "model" / name).symlink_to(tmp_path / name)
-    assert refusal_of(tmp_path / "model").code == "unsafe_file"
+    assert refusal_of(tmp_path / "model").code == "unsafe-file"
 
 
 def test_a_file_that_has_gone_is_our_failure(tmp_path):
@@ -113,7 +115,7 @@ def test_custom_layers_are_listed_without_being_run(tmp_path):
         ("iris-05.h5", "weights only"),
         ("mnist-20.weights.h5", "weights only"),
         ("mnist-22.keras", "Git LFS pointer"),
-        ("other-07.keras", "L1Distance is a custom layer"),
+        ("other-07.keras", "`L1Distance` is a custom layer"),
     ],
 )
 def test_real_files_that_cannot_be_graded(shared, name, words):
