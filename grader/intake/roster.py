@@ -27,6 +27,7 @@ _HEADINGS = {
     "moodle": "identifier identificador identifiant identificativo id",
 }
 _SUMS = {"total", "totals", "average", "count"}
+_CANVAS = ({"sisuserid"}, {"sisloginid"}, {"student", "section"})
 _PARTICIPANT = ("partic", "partecip", "teilnehm", "peserta", "deelnem")
 
 
@@ -112,8 +113,8 @@ def _settle(columns: dict[str, int], header: list[str], body: list[list[str]]) -
         cells = [row[at] for row in body if at < len(row) and row[at]]
         prefixes = Counter(cell.rstrip("0123456789") for cell in cells if cell[-1].isdigit())
         prefix, count = max(prefixes.items(), key=lambda item: item[1], default=("", 0))
-        if headings[at] == "id" and {"section", "sisuserid", "sisloginid"} & set(headings):
-            system = "canvas" if headings[0] in ("student", "lastname") else ""
+        if headings[at] == "id" and any(signs <= set(headings) for signs in _CANVAS):
+            system = "canvas"
         elif 2 * count > len(cells) and prefix.lower().startswith(_PARTICIPANT):
             system = "moodle"
         if system:

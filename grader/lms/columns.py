@@ -62,8 +62,10 @@ def _cells(sheet: ClassSheet, index: int) -> list[str]:
 
 
 def _points_possible(sheet: ClassSheet, index: int) -> str:
-    rows = (row for row in sheet.sheet.rows.values() if heading(row[0]) == "pointspossible")
-    return _cell(next(rows, []), index)
+    """Canvas's last row before the students, whose label is in the instructor's language."""
+    above = [n for n in sheet.sheet.rows if sheet.header < n < min(sheet.students)]
+    cell = _cell(sheet.sheet.rows[above[-1]], index) if above else ""
+    return cell if any(map(str.isdigit, cell)) else ""
 
 
 def _moodle_grade(header: list[str]) -> int:

@@ -54,7 +54,9 @@ def fill_in(
             notes += _enter(row, header, column, standing, round(standing.score * scale, 2))
     if absent := len(sheet.students) - len(owners):
         notes.append(f"Rows left as they were, with no student in the gradebook: {absent}.")
-    if scale != 1:
+    if column.maximum is None:
+        notes.append(f"The sheet states no maximum. The marks are out of {assignment.max_score:g}.")
+    elif scale != 1:
         notes.append(f"Scaled from {assignment.max_score:g} points to {column.maximum:g}.")
     if system != "moodle":
         notes.append(f"The marks are in the column `{header[column.index]}`.")

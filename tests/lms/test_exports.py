@@ -110,6 +110,12 @@ def test_canvas_changes_only_its_column(run):
     assert "silvaana_4000: 20 replaces 1." in done.skipped
 
 
+def test_canvas_in_portuguese(run):
+    rows = canvas_gradebook(CLASS)
+    rows[2][0], rows[2][6] = "    Pontos possíveis", "20,00"
+    assert read(run("canvas", rows, delimiter=";").files[0], delimiter=";")[4][6] == "6,5"
+
+
 def test_the_column_is_never_guessed_among_several(run):
     rows = canvas_gradebook(CLASS, title="Lab 3")
     with pytest.raises(UsageError, match=r"--column.*Quiz 1.*Lab 3"):
