@@ -24,7 +24,8 @@ class Match:
     theirs: NDArray[np.float32]
     bias_distance: float
     initial: float
-    reordered: bool
+    moved: int
+    """How many of the units sit in different places in the two layers."""
 
     @property
     def size(self) -> float:
@@ -64,9 +65,9 @@ def line_up(a: Layers, b: Layers) -> list[Match]:
         u = x.weights[:, ours].reshape(len(x.units), -1)
         v = y.weights[:, theirs].reshape(len(y.units), -1)
         ours, theirs = _pair(_traits(u, x, a[depth + 1 :]), _traits(v, y, b[depth + 1 :]))
-        reordered = 2 * np.count_nonzero(x.units[ours] != y.units[theirs]) > len(ours)
+        moved = int(np.count_nonzero(x.units[ours] != y.units[theirs]))
         biases = _distance(x.bias[ours], y.bias[theirs])
-        matches.append(Match(u[ours], v[theirs], biases, x.initial, bool(reordered)))
+        matches.append(Match(u[ours], v[theirs], biases, x.initial, moved))
         if not _stands_for(u, ours) or matches[-1].distance > FAR:
             return []
     return matches

@@ -14,17 +14,18 @@ from grader.integrity.fingerprint import Layers
 _TOO_FEW = 20
 """With fewer weights than this, honest trainings converge on the same ones."""
 _TOO_FEW_IN_ONE_LAYER = 60
+_TELLING_ORDER = 6
+"""So many units keep their places by chance less than once in 700 times."""
 _PLENTY = 1000
 """With fewer weights to compare, every allowance shrinks, since chance plays a larger part."""
 
 # Distances, as shares of the weights' size.
-_ROUNDING = 0.002
+_ROUNDING = 0.0005
 _SLIGHT = 0.02
 _SETTLED = 0.15
 _FURTHEST = 0.35
 _FURTHEST_OUTPUT = 0.25
 _FURTHEST_IN_ONE_LAYER = 0.15
-_FURTHEST_BY_SHUFFLING = 0.03
 _FURTHEST_BIASES = 0.3
 
 
@@ -50,10 +51,12 @@ def compare(a: Layers, b: Layers) -> Likeness | None:
     evidence = _explanation(matches, distance) if distance <= _furthest(matches) else None
     if evidence is None or _has_bias(a) != _has_bias(b):
         return None
-    if any(match.reordered for match in matches):
+    if any(2 * match.moved > len(match.ours) for match in matches):
         evidence += " The units are in another order, which a shared seed does not cause."
     elif not _has_bias(a):
         evidence += " No bias has left zero: both may be untrained models from one seed."
+    elif distance > _ROUNDING and _count(matches) < _PLENTY / 2:
+        evidence += " With so few weights to go by, a shared seed could also explain it."
     return Likeness(1 - distance**2 / 2, evidence)
 
 
@@ -75,7 +78,7 @@ def _explanation(matches: list[Match], distance: float) -> str | None:
     settled = _SETTLED * _trust(matches) * _mean(matches, lambda match: match.learnt) ** 0.5
     biases = _mean(matches, lambda match: match.bias_distance)
     if distance <= max(_SLIGHT, settled) and biases <= _FURTHEST_BIASES:
-        return f"{differ}, as after a little more training."
+        return f"{differ}, as after a little more training, or fine-tuning with one base and seed."
     return None
 
 
@@ -85,10 +88,12 @@ def _furthest(matches: list[Match]) -> float:
         # All training nears one best set of weights: only the random start keeps runs apart.
         start = float((1 - matches[0].learnt) ** 0.5)
         return min(furthest, max(_ROUNDING, _FURTHEST_IN_ONE_LAYER * start))
-    narrow = all(match.ours.shape[1] < FEW_INPUTS for match in matches[:-1])
-    if narrow and any(match.reordered for match in matches):
-        # Units with so few weights each have a near twin in any model, somewhere.
-        return min(furthest, _FURTHEST_BY_SHUFFLING)
+    hidden = matches[:-1]
+    if all(match.ours.shape[1] < FEW_INPUTS for match in hidden):
+        # Honest training can find the same few simple units, though hardly in the same order.
+        moved = sum(match.moved for match in hidden)
+        if sum(len(match.ours) for match in hidden) - moved < max(_TELLING_ORDER, moved):
+            return _ROUNDING
     return furthest
 
 

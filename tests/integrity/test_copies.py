@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from sklearn.datasets import load_digits, load_iris
+from sklearn.neural_network import MLPClassifier
 
 from grader.errors import Refusal
 from grader.integrity.copies import REFERENCE, find_copies
@@ -21,7 +23,6 @@ def read(path, architecture=None):
 def classes(tmp_path_factory):
     """Networks by design and name. Files with one author share their trained weights."""
     import keras
-    from sklearn.datasets import load_digits
 
     from benchmarks.integrity.plant import plant_class
     from benchmarks.integrity.training import Trainer, convolutional, dense
@@ -126,6 +127,19 @@ def test_models_so_small_that_training_converges_do_not_count(model, shape):
     assert not flagged({"a": tiny, "b": tiny})
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_small_networks_that_honestly_find_the_same_units_do_not_count(model):
+    x, y = load_iris(return_X_y=True)
+    node, networks = model.nodes[-1], {}
+    for seed in range(30):
+        fitted = MLPClassifier((5,), "tanh", solver="lbfgs", alpha=0.5, max_iter=60)
+        fitted.set_params(random_state=seed).fit((x - x.mean(0)) / x.std(0), y)
+        layers = zip(fitted.coefs_, fitted.intercepts_, strict=True)
+        nodes = [replace(node, layer=replace(node.layer, weights=pair)) for pair in layers]
+        networks[str(seed)] = replace(model, nodes=tuple(nodes))
+    assert set(flagged(networks | {"copy": networks["0"]})) == {frozenset(("0", "copy"))}
+
+
 def test_the_reference_solution_is_recognised(classes):
     prints = {name: fingerprint(classes["cnn"][name]) for name in ("0-epoch", "1-own")}
     [pair] = find_copies(prints, fingerprint(classes["cnn"]["0-own"]))
@@ -189,4 +203,6 @@ def test_real_models_are_flagged_only_with_their_own_copies(shared):
     rng = np.random.default_rng(0)
     for name, network in networks.items():
         noisy = reweighted(network, lambda w: w + rng.normal(0, 0.01 * w.std(), w.shape))
-        assert flagged({"a": network, "b": noisy}), name
+        assert flagged({"a": network, "b": network}), name
+        # With its four hidden units, iris-02 is small enough that only exact copies count.
+        assert bool(flagged({"a": network, "b": noisy})) == (name != "iris-02.keras"), name
