@@ -35,6 +35,9 @@ _SETTINGS = {
     "TF_CPP_MIN_LOG_LEVEL": "3",
     "KERAS_BACKEND": "tensorflow",
     "KERAS_HOME": os.devnull,  # The instructor's own keras.json must not change a grade.
+    # Page faults are most of what a small model costs: grow the heap in huge pages, and keep it.
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=0x800000:"
+    "glibc.malloc.mmap_threshold=0x2000000:glibc.malloc.trim_threshold=0x4000000",
     "HDF5_PLUGIN_PRELOAD": "::",  # No filter plug-ins, whatever a file asks for.
 }
 

@@ -73,6 +73,7 @@ class _Interpreter(Process):
         self._process.kill()
 
     def release(self, healthy: bool) -> None:
+        self.greeting = {}
         if healthy:
             with suppress(OSError):
                 self.channel.send({})

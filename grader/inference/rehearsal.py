@@ -1,4 +1,4 @@
-"""A made-up model that the fork server opens once, so that no child pays for a first time.
+"""A made-up model that the fork server opens first, so that no child pays for a first time.
 
 Libraries import modules, compile patterns and build tables on first use. That is most of the time
 that a small model takes.
@@ -22,8 +22,8 @@ from grader.limits import Limits
 from grader.model import Engine, ModelFile
 from grader.modelfile import read_model
 
+_TIMES = 8  # Python specialises a function once it has run this often.
 _INPUT_SHAPE = (6, 6, 3)
-
 _LAYERS: list[tuple[str, dict[str, Any]]] = [
     ("InputLayer", {"batch_shape": [None, *_INPUT_SHAPE]}),
     ("Conv2D", {"filters": 16, "kernel_size": [3, 3], "activation": "relu"}),
@@ -37,10 +37,11 @@ _KERNELS = {"conv2d": (3, 3, 3, 16), "dense": (64, 32), "dense_1": (32, 4)}
 
 def rehearse(engine: Engine) -> None:
     with _job() as job:
-        if engine == "onnx":
-            OpenModel(job, engine).predict(np.zeros((2, *_INPUT_SHAPE), np.float32), cores=1)
-        else:  # TensorFlow must not run here: its thread pools would not survive a fork.
-            read_model(job.file, job.limits)
+        for _ in range(_TIMES):
+            if engine == "onnx":
+                OpenModel(job, engine).predict(np.zeros((2, *_INPUT_SHAPE), np.float32), cores=1)
+            else:  # TensorFlow must not run here: its thread pools would not survive a fork.
+                read_model(job.file, job.limits)
 
 
 @contextmanager

@@ -26,6 +26,8 @@ class Crew:
     def __init__(self, take: Callable[[Engine], Process], jobs: int, sealed: bool) -> None:
         self.blocks = Blocks(sealed)
         self.watchdog = Watchdog()
+        self.cores = threading.Semaphore(jobs)
+        """Held while a worker computes, so that any number of threads may have a model open."""
         self._take = take
         self._jobs = jobs
         self._busy: set[Process] = set()
@@ -75,7 +77,7 @@ class Session:
         try:
             self._open(job.engine or "onnx", "Keras was asked for" if job.engine == "keras" else "")
         except BaseException:
-            self.close()
+            self.close(healthy=False)
             raise
 
     def __enter__(self) -> Self:
@@ -103,7 +105,8 @@ class Session:
     def close(self, healthy: bool = True) -> None:
         if process := self._process:
             self._process = None
-            self._crew.release(process, healthy)
+            ready = "pid" in process.greeting and "error" not in process.greeting
+            self._crew.release(process, healthy and ready)
 
     @property
     def _worker(self) -> Process:
@@ -116,14 +119,15 @@ class Session:
         process = self._process = self._crew.hire(engine)
         try:  # Not watched: loading an engine takes as long as it takes, and reads no submission.
             process.greeting, _ = process.channel.receive()
-            replies.raise_if_failed(process.greeting)
-        except BaseException as error:
-            self.close(healthy=False)
-            if isinstance(error, _GONE):
-                raise WorkerError(f"A worker for the {engine} engine did not start.") from None
-            raise
-        send = partial(process.channel.send, {"job": self._job.to_json(), "reason": reason})
-        reply, payload = self._exchange(send, replies.LARGEST_FINGERPRINT)
+        except _GONE:
+            raise WorkerError(f"A worker for the {engine} engine did not start.") from None
+        if "error" not in process.greeting:
+            send = partial(process.channel.send, {"job": self._job.to_json(), "reason": reason})
+            reply, payload = self._exchange(send, replies.LARGEST_FINGERPRINT)
+        elif engine == "onnx":
+            reply = {"needs_keras": process.greeting["error"]}
+        else:
+            raise WorkerError(process.greeting["error"])
         if "needs_keras" in reply and engine == "onnx":
             self._open("keras", str(reply["needs_keras"]))
         else:
@@ -131,10 +135,10 @@ class Session:
 
     def _exchange(self, send: Callable[[], None], largest: int) -> tuple[Header, bytearray]:
         watch = Watch(self._worker, self._job.limits)
-        self._crew.watchdog.watches.add(watch)
         try:
-            send()
-            reply, payload = watch.process.channel.receive(largest)
+            with self._crew.cores, self._crew.watchdog.watching(watch):
+                send()
+                reply, payload = watch.process.channel.receive(largest)
         except BaseException as error:
             self._failure = watch.examine() or WorkerError(
                 "The worker was killed, crashed or broke off before it had answered."
@@ -143,8 +147,6 @@ class Session:
             if isinstance(error, _GONE):
                 raise self._failure from None
             raise
-        finally:
-            self._crew.watchdog.watches.discard(watch)
         try:
             if watch.verdict:
                 raise watch.verdict

@@ -2,11 +2,13 @@
 
 import sys
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
 from grader.errors import GraderError, WorkerError
+from grader.inference.channel import Header
 from grader.inference.process import Process
 from grader.inference.replies import out_of_memory, out_of_time
 from grader.limits import Limits
@@ -36,13 +38,13 @@ class Watch:
         """Also works on a forked worker that has died, since it is reaped only when released."""
         import psutil
 
-        if self.verdict is None:
+        if self.verdict is None and (start := self.process.greeting):
             with suppress(psutil.Error):
-                self.verdict = self._judge(psutil.Process(self.process.greeting["pid"]))
+                self.verdict = self._judge(psutil.Process(start["pid"]), start)
         return self.verdict
 
-    def _judge(self, worker: Any) -> GraderError | None:
-        start, limits = self.process.greeting, self.limits
+    def _judge(self, worker: Any, start: Header) -> GraderError | None:
+        limits = self.limits
         seconds = sum(worker.cpu_times()[:2]) - start.get("seconds", 0)
         if seconds > limits.cpu_seconds:
             return out_of_time(limits)
@@ -70,14 +72,22 @@ def _waits_for_a_core(worker: Any) -> bool:
 
 class Watchdog:
     def __init__(self) -> None:
-        self.watches: set[Watch] = set()
+        self._watches: set[Watch] = set()
         self._stopped = threading.Event()
         threading.Thread(target=self._patrol, name="watchdog", daemon=True).start()
+
+    @contextmanager
+    def watching(self, watch: Watch) -> Iterator[None]:
+        self._watches.add(watch)
+        try:
+            yield
+        finally:
+            self._watches.remove(watch)
 
     def stop(self) -> None:
         self._stopped.set()
 
     def _patrol(self) -> None:
         while not self._stopped.wait(_TICK):
-            for watch in self.watches.copy():
+            for watch in self._watches.copy():
                 watch.tick()

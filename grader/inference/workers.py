@@ -25,7 +25,7 @@ __all__ = ["Job", "Workers", "engine_version"]
 
 
 class Workers:
-    """Runs each model in a process of its own. Call `open` from up to `jobs` threads.
+    """Runs each model in a process of its own. Thread-safe; at most `jobs` compute at a time.
 
     `portable`, or GRADER_PORTABLE_WORKERS=1, makes Linux use the workers of macOS and Windows.
     """

@@ -124,6 +124,13 @@ class Graph:
         stored = (x.shape[-1], *x.shape[:-1])
         return Value(self._transposed(x, [0, rank, *range(1, rank)], stored), x.shape, moved=True)
 
+    def top_left(self, x: Value, shape: Shape | None) -> Value:
+        """The part of a picture that has this shape; with None, all of it."""
+        if shape is None or shape == x.shape:
+            return x
+        bounds = ([0, 0], shape[:2], [x.stored_axis(1), x.stored_axis(2)])
+        return Value(self.op("Slice", x.name, *map(self.integers, bounds)), shape, x.moved)
+
     def serialised(self, output: Value) -> bytes:
         result = self.op("Identity", self.plain(output).name)
         for ends, name, shape in (

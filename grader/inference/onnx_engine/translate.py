@@ -5,6 +5,7 @@ from typing import Any
 from grader.inference.onnx_engine import activations, core, operations, spatial
 from grader.inference.onnx_engine.call import Call
 from grader.inference.onnx_engine.graph import Graph, Unsupported, Value
+from grader.inference.onnx_engine.trimming import trimmed
 from grader.modelfile.network import INPUT, Network, Node, Tensor
 
 TRANSLATIONS = (
@@ -15,13 +16,15 @@ TRANSLATIONS = (
 def translate(network: Network) -> tuple[Graph, Value]:
     """The graph and its output."""
     graph = Graph(network.input_shape)
-    values = {INPUT: graph.input}
+    network, cuts = trimmed(network)
+    values = {INPUT: graph.top_left(graph.input, cuts.get(INPUT))}
     for index, node in enumerate(network.nodes):
         try:
-            values[Tensor(index)] = _output(graph, node, values)
+            output = _output(graph, node, values)
         except Unsupported as what:
             layer = f"{node.layer.kind} layer `{node.layer.name}`"
             raise Unsupported(f"{layer}: the fast engine does not handle {what}") from None
+        values[Tensor(index)] = graph.top_left(output, cuts.get(Tensor(index)))
     return graph, values[network.output]
 
 
