@@ -11,8 +11,13 @@ from grader.files import write_atomically
 from grader.spec import Assignment
 
 
-def save_import(folder: Path, assignment: Assignment, pool: Pool, file: str) -> None:
-    """The file `current` names the pool in use, so an import replaces another in one step."""
+def save_import(
+    folder: Path, assignment: Assignment, pool: Pool, file: str, keep_older: bool
+) -> None:
+    """The file `current` names the pool in use, so an import replaces another in one step.
+
+    Each pool keeps its own copy of that file, by which an instructor can go back to it.
+    """
     arrays = {"x": pool.x, "y": pool.y, "test": pool.test}
     if pool.unlabelled is not None:
         arrays["unlabelled"] = pool.unlabelled
@@ -20,9 +25,10 @@ def save_import(folder: Path, assignment: Assignment, pool: Pool, file: str) -> 
     Stored.write(folder / name, arrays, {})
     facts = {"file": file, "columns": pool.columns, "notes": pool.notes}
     current = facts | {"pool": name, "reading": _reading(assignment)}
-    write_atomically(folder / "current", json.dumps(current))
+    for place in (folder / name, folder):
+        write_atomically(place / "current", json.dumps(current))
     for older in folder.glob("[!.]*/"):
-        if older.name != name:
+        if older.name != name and not keep_older:
             shutil.rmtree(older, ignore_errors=True)
 
 

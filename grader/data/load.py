@@ -104,7 +104,8 @@ def import_data(course: Course, assignment: Assignment, path: Path) -> str:
     owner = _owner(course, assignment)
     pool = read_source(path, owner.data, owner.task)
     draw_pool(pool, owner, course.secret())  # What cannot be used must replace nothing.
-    save_import(_import_folder(course, owner), owner, pool, path.resolve().name)
+    folder = _import_folder(course, owner)
+    save_import(folder, owner, pool, path.resolve().name, keep_older=bool(course.releases()))
     dataset = load_dataset(course, assignment)
     sets = {
         "training": dataset.train,
@@ -123,8 +124,9 @@ def import_data(course: Course, assignment: Assignment, path: Path) -> str:
     if course.releases().get(assignment.id, dataset.digest) != dataset.digest:
         lines.append(
             f"This is not the data that was released, so grading is refused until you run "
-            f"`grader release {assignment.id} --confirm`, or go back to the earlier data "
-            f"(deleting {_import_folder(course, owner)} returns to the spec's source)."
+            f"`grader release {assignment.id} --confirm`. To go back, delete "
+            f"{folder / 'current'} for the spec's source, or replace it with the `current` in an "
+            f"earlier import's folder beside it."
         )
     return "\n".join(lines)
 

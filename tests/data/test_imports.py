@@ -226,6 +226,20 @@ def test_an_import_outlives_its_file_but_not_a_change_in_how_it_is_read(tmp_path
         load_dataset(course, own_assignment(course, 'source = "absent.csv"\nignore = 1'))
 
 
+def test_an_import_after_a_release_warns_and_can_be_undone(tmp_path):
+    course = course_with(tmp_path)
+    own = own_assignment(course, 'source = "absent.npz"')
+    for size in (50, 60):
+        np.savez(tmp_path / f"{size}.npz", x=np.arange(size), y=np.arange(size) % 2)
+    import_data(course, own, tmp_path / "50.npz")
+    course.record_release("own", load_dataset(course, own).digest)
+    (earlier,) = course.private.glob("imports/own/*/current")
+
+    assert "not the data that was released" in import_data(course, own, tmp_path / "60.npz")
+    shutil.copy(earlier, earlier.parent.parent)
+    assert load_dataset(course, own).digest == course.releases()["own"]
+
+
 def test_a_download_is_checked_and_a_failed_one_says_what_to_import(tmp_path, monkeypatch):
     monkeypatch.setattr("pooch.os_cache", lambda _: tmp_path / "cache")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
