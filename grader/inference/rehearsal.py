@@ -6,10 +6,7 @@ that a small model takes.
 
 import io
 import json
-import os
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +14,7 @@ import h5py
 import numpy as np
 
 from grader.inference.job import Job
+from grader.inference.memory_file import SealedFile
 from grader.inference.worker import OpenModel
 from grader.limits import Limits
 from grader.model import Engine, ModelFile
@@ -36,7 +34,8 @@ _KERNELS = {"conv2d": (3, 3, 3, 16), "dense": (64, 32), "dense_1": (32, 4)}
 
 
 def rehearse(engine: Engine) -> None:
-    with _job() as job:
+    with SealedFile(_archive()) as file:
+        job = Job(ModelFile(Path(f"/proc/self/fd/{file.fileno()}")), Limits(), _INPUT_SHAPE)
         for _ in range(_TIMES):
             if engine == "onnx":
                 OpenModel(job, engine).predict(np.zeros((2, *_INPUT_SHAPE), np.float32), cores=1)
@@ -44,15 +43,13 @@ def rehearse(engine: Engine) -> None:
                 read_model(job.file, job.limits)
 
 
-@contextmanager
-def _job() -> Iterator[Job]:
-    with os.fdopen(os.memfd_create("rehearsal"), "wb") as file:
-        with zipfile.ZipFile(file, "w") as archive:
-            archive.writestr("metadata.json", json.dumps({"keras_version": "3.0.0"}))
-            archive.writestr("config.json", json.dumps(_config()))
-            archive.writestr("model.weights.h5", _weights())
-        file.flush()
-        yield Job(ModelFile(Path(f"/proc/self/fd/{file.fileno()}")), Limits(), _INPUT_SHAPE)
+def _archive() -> bytes:
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        archive.writestr("metadata.json", json.dumps({"keras_version": "3.0.0"}))
+        archive.writestr("config.json", json.dumps(_config()))
+        archive.writestr("model.weights.h5", _weights())
+    return content.getvalue()
 
 
 def _config() -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """Inputs, loaded once and then handed to any number of workers."""
 
-import os
 import threading
 from collections import OrderedDict
 from dataclasses import dataclass
@@ -21,31 +20,15 @@ class Block:
     key: str
     shape: Shape
     size: int
-    content: "memoryview | _SealedFile"
+    content: memoryview | FileIO
 
     def fileno(self) -> int:
-        assert isinstance(self.content, _SealedFile)
+        assert isinstance(self.content, FileIO)
         return self.content.fileno()
 
     def data(self) -> memoryview:
         assert isinstance(self.content, memoryview)
         return self.content
-
-
-class _SealedFile(FileIO):
-    """A file in memory that nobody can change, so no worker can alter a classmate's inputs."""
-
-    def __init__(self, data: memoryview) -> None:
-        import fcntl
-
-        super().__init__(os.memfd_create("inputs", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING), "r+")
-        while data:
-            data = data[self.write(data) :]
-        seals = fcntl.F_SEAL_WRITE | fcntl.F_SEAL_GROW | fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_SEAL
-        fcntl.fcntl(self, fcntl.F_ADD_SEALS, seals)
-
-    def __del__(self) -> None:
-        self.close()
 
 
 class Blocks:
@@ -72,7 +55,11 @@ class Blocks:
     def _load(self, inputs: Inputs) -> Block:
         x = np.ascontiguousarray(inputs.load(), np.float32)
         data = x.reshape(-1).view(np.uint8).data
-        return Block(inputs.key, x.shape, x.nbytes, _SealedFile(data) if self._sealed else data)
+        if not self._sealed:
+            return Block(inputs.key, x.shape, x.nbytes, data)
+        from grader.inference.memory_file import SealedFile
+
+        return Block(inputs.key, x.shape, x.nbytes, SealedFile(data))
 
     def _trim(self) -> None:
         def too_many() -> bool:

@@ -1,4 +1,4 @@
-"""Dask as a university would run it: a scheduler and workers, each started from the command line."""
+"""Dask as a university runs it: a scheduler and workers, each started from the command line."""
 
 import json
 import subprocess

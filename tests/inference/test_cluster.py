@@ -67,7 +67,7 @@ def test_a_file_past_the_limit_is_refused_without_travelling(dask, tmp_path):
         file.truncate(3 << 30)
     huge = job(tmp_path / "huge.keras")
     assert len(Parcel.pack(huge).files[0][1]) < 1 << 20
-    with Cluster(dask.address) as cluster, pytest.raises(Refusal, match="1,?024") as caught:
+    with Cluster(dask.address) as cluster, pytest.raises(Refusal, match=r"1,?024") as caught:
         cluster.open(huge)
     assert caught.value.status == "invalid"
 
