@@ -7,11 +7,10 @@ from grader.course import Course
 from grader.errors import UsageError
 from grader.gradebook import Book
 from grader.gradescope import build_bundle
-from grader.grading.classlist import ClassList
+from grader.grading.classlist import read_standings
 from grader.grading.marker import Marker
-from grader.grading.progress import Progress
 from grader.grading.records import gradebook
-from grader.grading.update import regrade, reports_of
+from grader.grading.update import refresh, reports_of
 
 
 def export(
@@ -26,12 +25,14 @@ def export(
     """Write the files that `system` imports, into `out`. `sheet` is the one that it gave you."""
     spec, folder = course.assignment(assignment), course.root / "reports" / assignment
     if system == "gradescope":
-        return lms.Export([build_bundle(course, spec, out or folder)], [])
+        notes = ["It holds the held-out examples: keep it from students."]
+        if spec.deadline:
+            notes.append("The spec's `[deadline]` does not apply there: set Gradescope's own.")
+        return lms.Export([build_bundle(course, spec, out or folder)], notes)
     with gradebook(course) as database:
         marker, book = Marker.of_record(course, spec, database), Book(database, assignment)
-        attempts = book.attempts()
-        regrade(marker, attempts, {}, Progress())
-        everyone = ClassList.read(book, spec, attempts).standings
+        before = read_standings(book, spec)
+        everyone = refresh(marker, before, course.root / "reports").standings if before else []
     if not everyone:
         raise UsageError(f"Nobody has been graded for `{assignment}`. Run `grader check` first.")
     page = reports_of(marker, folder).page

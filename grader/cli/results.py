@@ -63,9 +63,9 @@ def print_class(graded: "Graded") -> None:
 
 
 def print_student(graded: "Graded", student: str) -> None:
-    from grader.grading.classlist import ClassList
+    from grader.grading.classlist import find
 
-    _print_table(graded, [ClassList(graded.standings, []).find(student)])
+    _print_table(graded, [find(graded.standings, student)])
 
 
 def print_json(outcome: "Outcome") -> None:
@@ -99,7 +99,8 @@ def _print_table(graded: "Graded", standings: "list[Standing]") -> None:
 def _note(standing: "Standing") -> str:
     if standing.result.status == "error" and standing.alerts:
         return standing.alerts[0]
-    notes = [finding.code for finding in standing.result.findings if finding.kind == "problem"]
+    findings = standing.result.findings
+    notes = [f.code for f in findings if f.kind == "problem" or f.code == "input-scaling"]
     if standing.override:
         notes.append(
             "set by hand, before this file" if standing.override.outdated else "set by hand"

@@ -1,6 +1,7 @@
 """What an instructor does with a graded class: marks, extensions and removals."""
 
 import math
+import shutil
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import datetime
@@ -12,11 +13,10 @@ from grader.errors import UsageError
 from grader.gradebook import Book, Extension, Mark
 from grader.gradebook.book import assignments_in
 from grader.gradebook.store import drop_unclaimed
-from grader.grading.classlist import ClassList, owner_of, same_person
+from grader.grading.classlist import find, matching, owner_of, read_standings, same_person
 from grader.grading.marker import Marker
-from grader.grading.progress import Progress
 from grader.grading.records import gradebook
-from grader.grading.update import Graded, publish, publish_course_table, regrade
+from grader.grading.update import Graded, refresh
 from grader.people import Standing, Student
 from grader.report import remove_student
 from grader.spec.assignment import read_due
@@ -25,7 +25,7 @@ from grader.spec.assignment import read_due
 def standings(course: Course, assignment: str) -> list[Standing]:
     """The class as the gradebook has it."""
     with gradebook(course) as database:
-        return _class_list(course, Book(database, assignment)).standings
+        return _standings(course, Book(database, assignment))
 
 
 def override(
@@ -44,9 +44,9 @@ def override(
     if score is not None and not reason.strip():
         raise UsageError("An override needs a reason. Give it with `--reason`.")
 
-    def change(book: Book, class_list: ClassList) -> None:
-        standing = class_list.find(student)
-        _forget(book, "marks", class_list, standing)
+    def change(book: Book, everyone: list[Standing]) -> None:
+        standing = find(everyone, student)
+        _forget(book, "marks", everyone, standing)
         if score is not None:
             model = standing.result.hashes.get("model")
             book.save_mark(Mark(standing.student, score, reason.strip(), model))
@@ -73,9 +73,9 @@ def extend(
     if course.assignment(assignment).deadline is None:
         raise UsageError(f"`{assignment}` has no `[deadline]` in its assignment.toml to extend.")
 
-    def change(book: Book, class_list: ClassList) -> None:
-        standing = class_list.find(student)
-        _forget(book, "extensions", class_list, standing)
+    def change(book: Book, everyone: list[Standing]) -> None:
+        standing = find(everyone, student)
+        _forget(book, "extensions", everyone, standing)
         if moment is not None:
             book.save_extension(Extension(standing.student, moment))
 
@@ -87,12 +87,12 @@ def remove(course: Course, student: str, *, out: Path | None = None) -> list[Gra
     out = out or course.root / "reports"
     with gradebook(course) as database:
         books = [Book(database, name) for name in assignments_in(database)]
-        lists = {book: _class_list(course, book) for book in books}
-        found = {book: lists[book].find(student) for book in books if lists[book].matching(student)}
+        lists = {book: _standings(course, book) for book in books}
+        found = {book: find(one, student) for book, one in lists.items() if matching(one, student)}
         if not found:
-            ClassList([s for one in lists.values() for s in one.standings], []).find(student)
+            find([s for one in lists.values() for s in one], student)  # Raises, with a suggestion.
         for book in lists.keys() - found.keys():  # Another assignment may know them by another id.
-            same = [s for s in lists[book].standings if _shares_a_key(s, found.values())]
+            same = [s for s in lists[book] if _shares_a_key(s, found.values())]
             found.update({book: same[0]} if len(same) == 1 else {})
         markers = {book: _marker(course, book) for book in found}
         with database.transaction():
@@ -100,51 +100,47 @@ def remove(course: Course, student: str, *, out: Path | None = None) -> list[Gra
                 _erase(book, lists[book], standing)
             drop_unclaimed(database)
         database.erase_deleted()
+        shutil.rmtree(out / "trial", ignore_errors=True)
         for book, standing in found.items():
             remove_student(out / book.assignment, standing.student.id)
-        return [_refresh(markers[book], lists[book].standings, out) for book in found]
+        return [refresh(markers[book], lists[book], out) for book in found]
 
 
 def _amend(
-    course: Course, assignment: str, change: Callable[[Book, ClassList], None], out: Path | None
+    course: Course,
+    assignment: str,
+    change: Callable[[Book, list[Standing]], None],
+    out: Path | None,
 ) -> Graded:
     with gradebook(course) as database:
         book = Book(database, assignment)
-        marker, before = _marker(course, book), _class_list(course, book)
+        marker, before = _marker(course, book), _standings(course, book)
         with database.transaction():
             change(book, before)
-        return _refresh(marker, before.standings, out or course.root / "reports")
-
-
-def _refresh(marker: Marker, before: list[Standing], out: Path) -> Graded:
-    attempts = Book(marker.database, marker.assignment.id).attempts()
-    regrade(marker, attempts, {}, Progress())
-    graded = publish(marker, attempts, before, out)
-    graded.notes.extend(publish_course_table(marker.course, marker.database, [graded], out))
-    return graded
+        return refresh(marker, before, out or course.root / "reports")
 
 
 def _marker(course: Course, book: Book) -> Marker:
     return Marker.of_record(course, course.assignment(book.assignment), book.database)
 
 
-def _class_list(course: Course, book: Book) -> ClassList:
-    return ClassList.read(book, course.assignment(book.assignment), book.attempts())
+def _standings(course: Course, book: Book) -> list[Standing]:
+    return read_standings(book, course.assignment(book.assignment))
 
 
 def _forget(
-    book: Book, table: Literal["marks", "extensions"], class_list: ClassList, standing: Standing
+    book: Book, table: Literal["marks", "extensions"], everyone: list[Standing], standing: Standing
 ) -> None:
     """Delete the student's record, under whichever id it was made."""
-    students = [s.student for s in class_list.standings]
+    students = [s.student for s in everyone]
     for record in book.marks() if table == "marks" else book.extensions():
         if owner_of(record.student, students) == standing.student.id:
             book.delete(table, record.student.id)
 
 
-def _erase(book: Book, class_list: ClassList, standing: Standing) -> None:
-    _forget(book, "marks", class_list, standing)
-    _forget(book, "extensions", class_list, standing)
+def _erase(book: Book, everyone: list[Standing], standing: Standing) -> None:
+    _forget(book, "marks", everyone, standing)
+    _forget(book, "extensions", everyone, standing)
     book.delete("attempts", standing.student.id)
     book.delete("students", standing.student.id)
     if roster := book.roster():

@@ -9,19 +9,20 @@ from grader.errors import Refusal, UsageError, WorkerError
 from grader.gradebook import Attempt, Book, Database, Store
 from grader.grading.attempts import attempt_for
 from grader.grading.cached import CachedModel, Pool
-from grader.grading.classlist import ClassList
+from grader.grading.classlist import Register
 from grader.grading.digest import digest, model_digest
 from grader.grading.marker import Marker
 from grader.grading.placement import Placement, place, place_in
 from grader.grading.progress import Progress
 from grader.grading.shapes import Shapes, valid_assignments
 from grader.grading.threads import in_threads
-from grader.grading.update import Graded, file_away, publish, publish_course_table, regrade
+from grader.grading.update import Graded, file_away, publish_course_table, update
 from grader.inference.workers import Job, engine_version
-from grader.intake import collect, read_roster
+from grader.intake import collect, read_roster, with_times
 from grader.limits import Limits
 from grader.model import ModelFile
 from grader.people import Student, Submission
+from grader.spec import Assignment
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ class Batch:
         with TemporaryDirectory(prefix="grader-") as scratch:
             intake = collect(paths, Path(scratch), course.ids, limits, assignment)
             submissions = list(intake.submissions)
+            if roster:
+                submissions = list(with_times(submissions, roster))
             if paths and not submissions:
                 found = "".join(f"\n  {line}" for line in intake.unassigned)
                 raise UsageError(f"Found no submission in {', '.join(map(str, paths))}.{found}")
@@ -107,15 +110,15 @@ class Batch:
                 continue
             book = Book(self.database, name)
             attempts = book.attempts()
-            before = ClassList.read(book, assignment, attempts).standings
+            before = Register.read(book, assignment).standings(attempts)
             # All at once and before any grading, so the order of import is the download's own.
             with self.database.transaction():
                 if roster is not None:
                     book.save_roster(roster)
                 self._record(book, _enrolled(book, submissions), attempts)
             files = {self._digests[s.file]: s.refusal or s.file for s in submissions if s.file}
-            regrade(marker, attempts, files, self.progress)
-            graded.append(publish(marker, attempts, before, self.out, notes))
+            remarks = [*notes, *_undated(assignment, submissions)]
+            graded.append(update(marker, attempts, files, before, self.out, remarks, self.progress))
         left_out = publish_course_table(self.course, self.database, graded, self.out)
         return Outcome(graded, left_out, skipped)
 
@@ -144,6 +147,18 @@ def _enrolled(book: Book, submissions: list[Submission]) -> list[Submission]:
             book.save_student(student)
         enrolled.append(replace(submission, student=student))
     return enrolled
+
+
+def _undated(assignment: Assignment, submissions: list[Submission]) -> list[str]:
+    undated = sum(
+        bool(s.file) and s.submitted is None and s.student.lms != "canvas" for s in submissions
+    )
+    if not (assignment.deadline and undated):
+        return []
+    return [
+        f"{undated} of these files came with no time from an LMS, so no late penalty applies to "
+        f"them. For Moodle, give its grading worksheet as `--roster`."
+    ]
 
 
 def _identified(file: ModelFile) -> tuple[ModelFile, str]:

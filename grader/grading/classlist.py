@@ -21,47 +21,57 @@ Record = TypeVar("Record", Mark, Extension)
 
 
 @dataclass(frozen=True)
-class ClassList:
-    standings: list[Standing]
+class Register:
+    """Who is in the class, and what the instructor has set for them; each by student id."""
+
+    assignment: Assignment
+    students: dict[str, Student]
+    marks: dict[str, Mark]
+    dues: dict[str, datetime]
     problems: list[str]
-    """For the instructor: what the roster, a mark or an extension could not be matched with."""
 
     @classmethod
-    def read(
-        cls, book: Book, assignment: Assignment, attempts: dict[str, list[Attempt]]
-    ) -> "ClassList":
+    def read(cls, book: Book, assignment: Assignment) -> "Register":
         students, problems = book.students(), []
         if roster := book.roster():
             enrolment = enrol(students, roster)
             students = [*(enrolment.known.get(s.id, s) for s in students), *enrolment.absent]
             problems += enrolment.problems
+        students.sort(key=lambda s: (s.id.casefold(), s.id))
         marks = _by_student(book.marks(), students, problems)
         dues = {key: e.due for key, e in _by_student(book.extensions(), students, problems).items()}
-        standings = [
-            _standing(s, assignment, attempts.get(s.id, []), marks.get(s.id), dues.get(s.id))
-            for s in sorted(students, key=lambda s: (s.id.casefold(), s.id))
-        ]
-        return cls(standings, problems)
+        return cls(assignment, {s.id: s for s in students}, marks, dues, problems)
 
-    def matching(self, text: str) -> list[Standing]:
-        """By id, or else by name, email, user name or number, in any letter case."""
-        exact = [standing for standing in self.standings if standing.student.id == text]
-        wanted = _plain(text)
-        return exact or [s for s in self.standings if wanted in map(_plain, _names(s.student))]
+    def standing(self, key: str, attempts: dict[str, list[Attempt]]) -> Standing:
+        theirs, mark, due = attempts.get(key, []), self.marks.get(key), self.dues.get(key)
+        return _standing(self.students[key], self.assignment, theirs, mark, due)
 
-    def find(self, text: str) -> Standing:
-        found = self.matching(text)
-        if len(found) > 1:
-            ids = ", ".join(f"`{standing.student.id}`" for standing in found)
-            raise UsageError(f"`{text}` could be any of {ids}. Give the id.")
-        if not found:
-            names = [name for standing in self.standings for name in _names(standing.student)]
-            raise UsageError(
-                f"The gradebook has no student `{text}` for this assignment. "
-                f"{did_you_mean(text, names)} A student is added by `grader check`, through their "
-                f"file or `--roster`."
-            )
-        return found[0]
+    def standings(self, attempts: dict[str, list[Attempt]]) -> list[Standing]:
+        return [self.standing(key, attempts) for key in self.students]
+
+
+def read_standings(book: Book, assignment: Assignment) -> list[Standing]:
+    return Register.read(book, assignment).standings(book.attempts())
+
+
+def matching(standings: list[Standing], text: str) -> list[Standing]:
+    """By id, or else by name, email, user name or number, in any letter case."""
+    exact = [standing for standing in standings if standing.student.id == text]
+    return exact or [s for s in standings if _plain(text) in map(_plain, _names(s.student))]
+
+
+def find(standings: list[Standing], text: str) -> Standing:
+    found = matching(standings, text)
+    if len(found) > 1:
+        ids = ", ".join(f"`{standing.student.id}`" for standing in found)
+        raise UsageError(f"`{text}` could be any of {ids}. Give the id.")
+    if not found:
+        names = [name for standing in standings for name in _names(standing.student)]
+        raise UsageError(
+            f"The gradebook has no student `{text}` here. A student is added by `grader check`, "
+            f"through their file or `--roster`. {did_you_mean(text, names)}"
+        )
+    return found[0]
 
 
 def owner_of(recorded: Student, students: list[Student]) -> str | None:

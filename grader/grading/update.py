@@ -1,8 +1,8 @@
 """Bringing one assignment's grades and reports up to date."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from grader.course import Course
@@ -10,7 +10,7 @@ from grader.errors import Refusal, UsageError, WorkerError
 from grader.gradebook import Attempt, Book, Database, Store
 from grader.gradebook.book import assignments_in
 from grader.grading.attempts import counting
-from grader.grading.classlist import ClassList
+from grader.grading.classlist import Register, read_standings
 from grader.grading.digest import digest, model_digest
 from grader.grading.marker import Marker
 from grader.grading.progress import Progress
@@ -50,50 +50,26 @@ def file_away(book: Book, attempt: Attempt, attempts: dict[str, list[Attempt]]) 
     attempts[saved.student] = list(theirs.values())
 
 
-def regrade(
+def update(
     marker: Marker,
     attempts: dict[str, list[Attempt]],
     files: Mapping[str, ModelFile | Refusal],
-    progress: Progress,
-) -> None:
-    """Give a current result to each attempt that counts or has its file in `files`, by hash."""
-    assignment = marker.assignment
-    book = Book(marker.database, assignment.id)
-
-    def due(attempt: Attempt, counts: Attempt) -> bool:
-        current = attempt.result and attempt.graded_by == marker.stamp
-        if attempt.model in files:
-            return not current or (attempt.result is not None and attempt.result.status == "error")
-        return attempt is counts and not current
-
-    todo = [
-        attempt
-        for theirs in attempts.values()
-        for counts in [counting(theirs, assignment.deadline)]
-        for attempt in theirs
-        if due(attempt, counts)
-    ]
-    jobs = marker.pool.jobs if marker.pool else 1
-    marked = in_threads(lambda a: marker.mark(a, files.get(a.model)), todo, jobs, ordered=False)
-    for done, attempt in enumerate(marked, 1):
-        file_away(book, attempt, attempts)
-        progress.advance(assignment.id, done, len(todo))
-
-
-def publish(
-    marker: Marker,
-    attempts: dict[str, list[Attempt]],
     before: Sequence[Standing],
     out: Path,
     notes: Sequence[str] = (),
+    progress: Progress | None = None,
 ) -> Graded:
-    """Write every report of the assignment under `out`."""
+    """Grade what needs it, and write every report of the assignment under `out`."""
     assignment, folder = marker.assignment, out / marker.assignment.id
-    class_list = ClassList.read(Book(marker.database, assignment.id), assignment, attempts)
-    standings, notes = class_list.standings, [*notes, *class_list.problems]
-    reports = reports_of(marker, folder)
+    register = Register.read(Book(marker.database, assignment.id), assignment)
+    reports, written = reports_of(marker, folder), set()
+    for student in regrade(marker, attempts, files, progress):  # While the workers carry on.
+        reports.write_student(register.standing(student, attempts))
+        written.add(student)
+    standings, notes = register.standings(attempts), [*notes, *register.problems]
     for standing in standings:
-        reports.write_student(standing)
+        if standing.student.id not in written:
+            reports.write_student(standing)
     reports.write_class(standings, notes, _copies(marker, standings))
     was = {s.student.id: s.score for s in before if s.score is not None and s.attempts}
     changes = [
@@ -102,6 +78,42 @@ def publish(
         if was.get(s.student.id, s.score) != s.score
     ]
     return Graded(assignment, standings, changes, notes, folder)
+
+
+def refresh(marker: Marker, before: Sequence[Standing], out: Path) -> Graded:
+    """Update an assignment and the course table from the gradebook alone."""
+    attempts = Book(marker.database, marker.assignment.id).attempts()
+    graded = update(marker, attempts, {}, before, out)
+    left_out = publish_course_table(marker.course, marker.database, [graded], out)
+    return replace(graded, notes=graded.notes + left_out)
+
+
+def regrade(
+    marker: Marker,
+    attempts: dict[str, list[Attempt]],
+    files: Mapping[str, ModelFile | Refusal],
+    progress: Progress | None,
+) -> Iterator[str]:
+    """Give a current result to each attempt that counts, or whose hash has a file in `files`.
+
+    Yields the student's id as each result is recorded.
+    """
+    assignment = marker.assignment
+    book = Book(marker.database, assignment.id)
+
+    def due(attempt: Attempt) -> bool:
+        stale = attempt.result is None or attempt.graded_by != marker.stamp
+        if attempt.model in files:
+            return stale or (attempt.result is not None and attempt.result.status == "error")
+        return stale and attempt is counting(attempts[attempt.student], assignment.deadline)
+
+    todo = [attempt for theirs in attempts.values() for attempt in theirs if due(attempt)]
+    jobs = marker.pool.jobs if marker.pool else 1
+    marked = in_threads(lambda a: marker.mark(a, files.get(a.model)), todo, jobs, ordered=False)
+    for done, attempt in enumerate(marked, 1):
+        file_away(book, attempt, attempts)
+        (progress or Progress()).advance(assignment.id, done, len(todo))
+        yield attempt.student
 
 
 def reports_of(marker: Marker, folder: Path) -> Reports:
@@ -120,7 +132,7 @@ def publish_course_table(
             continue
         try:
             assignment, book = course.assignment(name), Book(database, name)
-            table[name] = assignment, ClassList.read(book, assignment, book.attempts()).standings
+            table[name] = assignment, read_standings(book, assignment)
         except UsageError as error:
             left_out.append(f"The course table leaves out `{name}`: {error}")
     write_course_table(out, dict(table[name] for name in sorted(table)))

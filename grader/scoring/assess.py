@@ -56,7 +56,10 @@ def assess(
         and (not result.met or result.points < round(result.max_points, 2))
     ]
     if short:
-        findings[:0] = diagnose(sitting.through(Sparing(model, may_probe)), short)
+        # Someone who only missed the top tier is advised from the answers already in hand.
+        far = any(not c.met or c.points < c.max_points / 2 for c in short)
+        sparing = Sparing(model, lambda inputs: far and may_probe(inputs))
+        findings[:0] = diagnose(sitting.through(sparing), short)
     if sitting is not as_specified:
         findings.insert(0, scale_note(as_specified, sitting))
 

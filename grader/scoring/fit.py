@@ -133,7 +133,7 @@ def _overfit(sitting: Sitting, train: Answers, validation: Answers) -> Finding |
             "metric": METRIC_NAMES[metric],
             "train": figure(metric, train.measure(metric)),
             "validation": figure(metric, validation.measure(metric)),
-            "advice": _convolutions(sitting) or advice,
+            "advice": _with_convolutions(sitting, advice),
         },
     )
     return Finding("overfit", message)
@@ -146,11 +146,14 @@ def _too_sure(sitting: Sitting, public: Answers) -> Finding | None:
     sure = float(public.given.max(1).mean())
     if sure < wilson(public.skill, len(public))[1] + 0.03:
         return None
+    advice = Message(
+        "Train on the whole training set, and stop earlier with "
+        "`EarlyStopping(restore_best_weights=True)`."
+    )
     message = Message(
-        "Your model is {sure:.0%} sure of its answers on average, but only {right:.0%} are right, "
-        "as happens after learning too few examples by heart. Train on the whole training set, and "
-        "stop earlier with `EarlyStopping(restore_best_weights=True)`.",
-        {"sure": sure, "right": public.skill},
+        "Your model is {sure:.0%} sure of its answers on average, but only {right:.0%} are right: "
+        "what it learned does not carry over to other examples. {advice}",
+        {"sure": sure, "right": public.skill, "advice": _with_convolutions(sitting, advice)},
     )
     return Finding("overfit", message)
 
@@ -173,7 +176,7 @@ def _underfit(sitting: Sitting, train: Answers, short: list[CheckResult]) -> Fin
                 "metric": METRIC_NAMES[check.metric],
                 "train": figure(check.metric, value, check.bar),
                 "bar": figure(check.metric, check.bar),
-                "advice": advice,
+                "advice": _with_convolutions(sitting, advice),
             },
         )
         return Finding("underfit", message)
@@ -186,14 +189,15 @@ def _plausible(answers: Answers, metric: Metric) -> tuple[float, ...]:
     return tuple((value + end) / 2 for end in answers.interval(metric) or (value,))
 
 
-def _convolutions(sitting: Sitting) -> Message | None:
-    """Advice for a picture model that has none, where the assignment allows them."""
+def _with_convolutions(sitting: Sitting, advice: Message) -> Message:
+    """More advice for a picture model that has none, where the assignment allows them."""
     layers = sitting.model.summary.layers
     rules = (getattr(check, "architecture", None) for check in sitting.exam.assignment.checks)
     forbidden = any(rule and "Conv2D" in rule.forbidden_layers for rule in rules)
     if forbidden or not sitting.exam.dataset.pictures or any("Conv" in x.kind for x in layers):
-        return None
+        return advice
     return Message(
-        "A dense layer must learn a shape anew at every position. Put `Conv2D` and "
-        "`MaxPooling2D` layers before `Flatten`."
+        "{advice} For pictures, `Conv2D` and `MaxPooling2D` layers before `Flatten` usually help "
+        "most: a dense layer must learn a shape anew at every position.",
+        {"advice": advice},
     )

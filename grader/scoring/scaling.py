@@ -40,7 +40,7 @@ def input_scaling(sitting: Sitting) -> Finding | None:
     if sitting.convention:
         return None
     own = sitting.public
-    rivals = sitting.rivals(sitting.exam.conventions)
+    rivals = sitting.rivals(sitting.exam.conventions, _promising)
     if better := [rival for rival in rivals if _clearly_better(rival.public, own)]:
         return _expects(sitting, best := best_of(better), best.public)
     if sitting.exam.assignment.preprocessing.target_scale == "raw":
@@ -51,6 +51,11 @@ def input_scaling(sitting: Sitting) -> Finding | None:
         if _clearly_better(rescaled, own) or (own.skill < -100 and rescaled.skill > -0.5):
             return _expects(sitting, rival, rescaled)
     return None
+
+
+def _promising(other: Answers, own: Answers) -> bool:
+    surer = other.skill >= own.skill and other.measure("loss") < 0.9 * own.measure("loss")
+    return surer or other.skill >= own.skill + GAIN / 2
 
 
 def _clearly_better(other: Answers, own: Answers) -> bool:

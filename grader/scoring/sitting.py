@@ -70,13 +70,15 @@ class Sitting:
         sitting.model = model
         return sitting
 
-    def rivals(self, conventions: list[Convention]) -> list["Sitting"]:
-        """The model on other conventions, leaving out those that a glance shows to be worse."""
+    def rivals(
+        self, conventions: list[Convention], promising: Callable[[Answers, Answers], bool]
+    ) -> list["Sitting"]:
+        """The model on other conventions, if a glance at its answers beside ours is `promising`."""
         rivals = [Sitting(self.model, self.exam, convention) for convention in conventions]
-        if not self.reading or len(self.public) <= _GLANCE:
+        if not self.reading or len(self.public) <= 2 * _GLANCE:
             return rivals
         own = self.answers("validation", SAMPLE).first(_GLANCE)
-        return [rival for rival in rivals if rival._glance().skill >= own.skill]
+        return [rival for rival in rivals if promising(rival._glance(), own)]
 
     def _glance(self) -> Answers:
         outputs = self._raw("validation", _GLANCE)
@@ -92,7 +94,8 @@ def on_expected_scale(as_specified: Sitting) -> Sitting:
     needed = max(as_specified.public.skill, 0) + GAIN - 1e-9
     if needed > 1:
         return as_specified
-    rivals = as_specified.rivals(as_specified.exam.accepted)
+    accepted = as_specified.exam.accepted
+    rivals = as_specified.rivals(accepted, lambda other, own: other.skill >= own.skill)
     better = [rival for rival in rivals if rival.public.skill >= needed]
     return best_of(better) if better else as_specified
 

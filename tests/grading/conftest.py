@@ -1,18 +1,5 @@
 import pytest
 
-from tests.grading.toy import Toy, save_models
-
-
-@pytest.fixture(scope="session")
-def toy_models(tmp_path_factory):
-    save_models(folder := tmp_path_factory.mktemp("models"))
-    return folder
-
-
-@pytest.fixture
-def toy(tmp_path, toy_models):
-    return Toy.start(tmp_path / "course", toy_models)
-
 
 @pytest.fixture
 def no_model_runs(monkeypatch):

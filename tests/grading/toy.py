@@ -88,7 +88,8 @@ class Toy:
     def edit(self, old, new):
         """An empty `old` appends."""
         path = self.root / "assignments/blobs/assignment.toml"
-        assert old in (text := path.read_text())
+        text = path.read_text()
+        assert old in text
         path.write_text(text.replace(old, new) if old else text + new)
 
     def batch(self, files):

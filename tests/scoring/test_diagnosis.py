@@ -61,6 +61,12 @@ def test_a_model_that_misses_only_an_architecture_rule_is_not_probed():
     assert (result.status, codes(result), len(model.asked)) == ("failed", [], 3)
 
 
+def test_missing_only_the_top_tier_costs_no_further_questions():
+    tiers = "[{metric='accuracy', points=9, tiers=[{bar=0.5, points=5}, {bar=0.9, points=9}]}]"
+    result = assess(model := right_on(0.8), table_exam(tiers))
+    assert (result.status, codes(result), len(model.asked)) == ("passed", ["underfit"], 3)
+
+
 def test_a_diagnosis_makes_do_with_what_it_may_ask():
     model = right_on(0.8)
     assert codes(assess(model, table_exam(), may_probe=lambda _: False)) == ["underfit"]

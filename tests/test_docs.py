@@ -1,0 +1,113 @@
+"""The manual's commands are run as written, its specs load, and its links lead somewhere."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from grader.course import Course
+from grader.files import write_atomically
+from tests.conftest import ROOT
+
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+EXAMPLES = ROOT / "examples/submission"
+DEADLINE = '\n[deadline]\ndue = 2027-03-14\ntime_zone = "UTC"\n'
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
+
+
+def commands(page):
+    lines = (line for block in blocks(page, "(?:sh|bash|console)") for line in block.splitlines())
+    return [line for line in lines if line.startswith("grader ")]
+
+
+def furnish(folder):
+    """The files that the manual supposes its reader to have."""
+    from PIL import Image
+
+    shutil.make_archive(folder / "download", "zip", EXAMPLES)
+    shutil.copy(EXAMPLES / "good-cnn/trains.keras", folder / "model.keras")
+    Image.new("RGB", (115, 20), "white").save(folder / "picture.png")
+    (folder / "roster.csv").write_text("id,name\ngood-cnn,Good CNN\nabsent,Not Here\n")
+    worksheet = "Identifier,Full name,Grade,Maximum grade\nParticipant 7,good-cnn,,100.00\n"
+    (folder / "worksheet.csv").write_text(worksheet)
+    rng = np.random.default_rng(0)
+    rows = [
+        f"{rng.normal(3 * kind):.2f},{rng.normal(-2 * kind):.2f},{name}"
+        for kind, name in 40 * list(enumerate(["fern", "moss", "reed"]))
+    ]
+    (folder / "plants.csv").write_text("\n".join(["height,width,species", *rows]))
+    if (spec := folder / "assignments/trains/assignment.toml").exists():
+        spec.write_text(spec.read_text("utf-8") + DEADLINE, "utf-8")
+
+
+def shell(line, folder):
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    environment = os.environ | {"PATH": path}
+    done = subprocess.run(line, shell=True, cwd=folder, env=environment, capture_output=True)
+    assert done.returncode == 0, f"{line}\n{done.stdout.decode()}{done.stderr.decode()}"
+    assert not re.search(rb"Traceback|absl|oneDNN|cuda", done.stdout + done.stderr), line
+    return done.stdout.decode()
+
+
+@pytest.mark.parametrize("page", [*filter(commands, PAGES)], ids=lambda page: page.name)
+def test_every_command_works(page, tmp_path):
+    folder = tmp_path
+    if not commands(page)[0].startswith("grader init"):
+        furnish(folder := Course.init(tmp_path / "course").root)
+    for line in commands(page):
+        shell(line, folder)
+        if " && cd " in line:
+            furnish(folder := folder / shlex.split(line)[-1])
+
+
+def test_the_readmes_first_command_grades_the_examples(tmp_path):
+    """All but the installation, which is the same as for the tests that are now running."""
+    shutil.copytree(EXAMPLES, Course.init(tmp_path).root / "examples/submission")
+    line = blocks(ROOT / "README.md", "sh")[0].strip().rsplit("&& .venv/bin/", 1)[1]
+    assert re.search(r"good-cnn +passed", shell(line, tmp_path))
+    assert (tmp_path / "reports/trains/index.html").exists()
+
+
+def test_the_python_example_works(tmp_path):
+    furnish(tmp_path)
+    (tmp_path / "example.py").write_text(blocks(ROOT / "docs/api.md", "python")[0])
+    assert "good-cnn passed" in shell("python example.py", tmp_path)
+
+
+def test_the_example_spec_and_check_function_work(tmp_path):
+    page, folder = ROOT / "docs/spec.md", tmp_path / "assignments/plants"
+    own = '[[checks]]\nfunction = "steady_under_noise"\npoints = 1\n'
+    write_atomically(folder / "assignment.toml", blocks(page, "toml")[0] + own)
+    write_atomically(folder / "checks.py", blocks(page, "python")[0])
+    furnish(folder)
+
+    import keras
+
+    from grader.grading.run import grade_files
+    from grader.model import ModelFile
+
+    model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(3, "softmax")])
+    model.set_weights([np.array([[-4.0, 0, 4], [2, 0, -2]]), np.array([0, 3.0, 0])])
+    model.save(path := tmp_path / "plants.keras")
+    course = Course(tmp_path)
+    (result,) = grade_files(course, course.assignment("plants"), [ModelFile(path)])
+    assert result.max_score == 11 and "stayed the same" in result.checks[-1].measured.render()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
