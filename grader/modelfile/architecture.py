@@ -177,7 +177,8 @@ class _Parser:
         """The same call with its tensors in order, and without options that change nothing."""
         args, options = list(call.args), dict(call.kwargs)
         # Keras 3 overrides the flag when predicting. Keras 2 would use each batch's statistics.
-        if options.pop("training", None) and self.keras2 and part.kind == "BatchNormalization":
+        learning = (p.trainable and p.kind == "BatchNormalization" for p in part.walk())
+        if options.pop("training", None) and self.keras2 and any(learning):
             raise causes.unknown_setting(part.name, "training", True)
         if not part.custom:
             for names in (_FIRST_ARGUMENT, ["value"], ["key"])[len(args) :]:

@@ -83,6 +83,8 @@ class _Opener:
             is_weights = weights.paths & {"vars", "layers"} or weights.texts("", "layer_names")
             raise causes.weights_only() if is_weights else causes.not_a_model()
         config = self._json(self._stream(architecture))
+        if isinstance(config, str):  # Written by json.dump(model.to_json(), file)
+            config = self._json(io.BytesIO(config.encode()))
         return Contents("JSON and weights", _version(config) or version, config, lambda: weights)
 
     def _folder(self, folder: Path) -> Contents:

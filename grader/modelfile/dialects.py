@@ -9,7 +9,7 @@ from grader.modelfile import causes
 from grader.modelfile.literals import decode
 from grader.modelfile.operations import OPERATIONS
 from grader.modelfile.parts import Call, Ref, leaves
-from grader.modelfile.settings import KERAS2_HARD_SIGMOID, is_inert, require
+from grader.modelfile.settings import KERAS2_HARD_SIGMOID, is_inert, require, whole
 
 TENSORFLOW_OPERATIONS = ("TFOpLambda", "SlicingOpLambda", "TensorFlowOpLayer")
 
@@ -18,11 +18,13 @@ _OPERATION_NAMES = {
     "bias_add": "add",
     "clip_by_value": "clip",
     "concat": "concatenate",
+    "concat_v2": "concatenate",
     "getitem": "get_item",
     "mul": "multiply",
     "neg": "negative",
     "pow": "power",
     "real_div": "divide",
+    "strided_slice": "get_item",
     "sub": "subtract",
     "swish": "silu",
     "true_divide": "divide",
@@ -41,7 +43,7 @@ _ARGUMENT_NAMES = {
     "b": "x2",
     "y": "x2",
 }
-_NO_EFFECT = {"name": None, "data_format": "NHWC"}
+_NHWC = "TkhXQw=="  # In base 64
 
 
 def snake_case(name: str) -> str:
@@ -123,12 +125,7 @@ def bind(name: str, entry: dict[str, Any], call: Call) -> tuple[Call, dict[str, 
     spec, config = OPERATIONS[name], entry["config"]
     args, named = list(call.args), dict(call.kwargs)
     if entry["class_name"] == "TensorFlowOpLayer":
-        args = list(args[0]) if isinstance(args[0], list) else args
-        for index, constant in sorted(config["constants"].items()):
-            args.insert(int(index), decode(constant))
-        attributes = config["node_def"].get("attr", {})
-        named["keepdims"] = attributes.get("keep_dims", {}).get("b", False)
-        require(attributes.get("data_format", {}).get("s", "TkhXQw==") == "TkhXQw==")  # NHWC
+        args, named = _graph_arguments(config, args[0])
     elif entry["class_name"] not in TENSORFLOW_OPERATIONS:
         named |= {key: decode(value) for key, value in config.items()}
     parameters = (*spec.operands, *spec.settings)
@@ -138,9 +135,42 @@ def bind(name: str, entry: dict[str, Any], call: Call) -> tuple[Call, dict[str, 
         key = key if key in parameters else _ARGUMENT_NAMES.get(key, key)
         if key in parameters:
             given[key] = value
-        elif key != "name" and not is_inert(value) and value != _NO_EFFECT.get(key):
-            require(key == "dtype" and "float32" in str(value))
+        elif key != "name" and not is_inert(value):
+            require((key, value) in [("data_format", "NHWC"), ("dtype", "float32")])
     return Call(tuple(_operand(given.pop(key)) for key in spec.operands)), given
+
+
+def _graph_arguments(config: dict[str, Any], tensors: Any) -> tuple[list[Any], dict[str, Any]]:
+    """Until 2.3, TensorFlow saved arithmetic as a node of its own graph."""
+    args, node = leaves(tensors), config["node_def"]
+    for index, constant in sorted(config["constants"].items()):
+        args.insert(int(index), decode(constant))
+    options = {key: next(iter(value.values()), None) for key, value in node.get("attr", {}).items()}
+    require(options.get("data_format", _NHWC) == _NHWC)
+    if node["op"] == "StridedSlice":
+        return [args[0], _slice_key(options, *args[1:])], {}
+    if node["op"] == "ConcatV2":
+        return [args[:-1], args[-1]], {}
+    if node["op"] == "Squeeze":
+        return args, {"axis": [int(axis) for axis in options["squeeze_dims"]["i"]]}
+    require(
+        options.keys() <= {"T", "Tidx", "Tdim", "Tshape", "_cloned", "data_format", "keep_dims"}
+    )
+    return args, {"keepdims": options.get("keep_dims")}
+
+
+def _slice_key(masks: dict[str, Any], *bounds: list[int]) -> list[Any]:
+    key: list[Any] = []
+    for axis, (start, stop, step) in enumerate(zip(*bounds, strict=True)):
+        on = {name for name in masks if name.endswith("_mask") and int(masks[name]) >> axis & 1}
+        special = {"ellipsis_mask": ..., "new_axis_mask": None, "shrink_axis_mask": start}
+        span = slice(
+            None if "begin_mask" in on else whole(start),
+            None if "end_mask" in on else whole(stop),
+            whole(step),
+        )
+        key.append(next((item for name, item in special.items() if name in on), span))
+    return key
 
 
 def _operand(value: Any) -> Any:

@@ -39,14 +39,14 @@ def _name_text(text: str) -> Refusal:
         return causes.empty()
     if text.startswith("version https://git-lfs"):
         return causes.lfs_pointer()
-    if text.startswith("{"):
+    if text.startswith(("{", '"{')):
         if re.search(r'"(cells|nbformat)"\s*:', text):
             return causes.notebook()
         if '"weight_map"' in text:
             return causes.weights_only()
         if '"modelTopology"' in text:
             return causes.other_format("TensorFlow.js")
-        if '"class_name"' in text:
+        if "class_name" in text:
             return causes.architecture_only()
     if re.match(r"<(!|html|head|body|\?xml|meta|script)|https?://|\[InternetShortcut", text, re.I):
         return causes.web_page()

@@ -95,6 +95,9 @@ def test_json_beside_weights_in_both_layouts(tmp_path, assert_answers):
     (tmp_path / "old.h5").write_bytes(old_weights())
     assert_answers(tmp_path / "old.h5", handmade.PROBE, handmade.ANSWERS, tmp_path / "old.json")
 
+    (tmp_path / "quoted.json").write_text(json.dumps(model.to_json()), encoding="utf-8-sig")
+    assert_answers(tmp_path / "new.weights.h5", *zoo.probe(model), tmp_path / "quoted.json")
+
     model.save(tmp_path / "whole.h5")
     assert_answers(tmp_path / "whole.h5", *zoo.probe(model), tmp_path / "old.json")
 
@@ -119,6 +122,25 @@ def test_bfloat16_weights(tmp_path, assert_answers):
     model = zoo.stack((4,), keras.layers.Dense(2, dtype="bfloat16"))
     model.save(tmp_path / "model.keras")
     assert_answers(tmp_path / "model.keras", *zoo.probe(model))
+
+
+def test_arithmetic_saved_as_tensorflow_graph_nodes(tmp_path, assert_answers):
+    def node(op, source, constants, **masks):
+        definition = {"op": op, "attr": {name: {"i": bits} for name, bits in masks.items()}}
+        entry = layer("TensorFlowOpLayer", "", node_def=definition, constants=constants)
+        return entry | {"name": op, "inbound_nodes": [[[source, 0, 0, {}]]]}
+
+    start = layer("InputLayer", "", batch_input_shape=[None, 2, 2])
+    backwards = {"1": [0, 0], "2": [0, 0], "3": [1, -1]}
+    layers = [
+        start | {"name": "x", "inbound_nodes": []},
+        node("StridedSlice", "x", backwards, ellipsis_mask="1", begin_mask="2", end_mask="2"),
+        node("Sub", "StridedSlice", {"0": [1.0, 2.0]}),
+    ]
+    ends = {"input_layers": [["x", 0, 0]], "output_layers": [["Sub", 0, 0]]}
+    config = layer("Functional", "", layers=layers, **ends)
+    (tmp_path / "model").write_bytes(old_weights(config, "2.4.0", layers={"x": []}))
+    assert_answers(tmp_path / "model", handmade.PROBE, [1.0, 2.0] - handmade.PROBE[..., ::-1])
 
 
 def test_theano_kernels_are_mirrored(tmp_path, assert_answers):
