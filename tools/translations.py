@@ -69,11 +69,11 @@ def translated(language: str) -> dict[str, str]:
 def po_file(language: str, wanted: Mapping[str, list[str]], known: Mapping[str, str]) -> bytes:
     catalog = Catalog()
     for text, names in wanted.items():
-        entry = catalog.add(text, known.get(text, ""), [(name, None) for name in names])
+        entry = catalog.add(text, known.get(text, ""), [(name, 0) for name in names])
         if "%(" not in text:
             entry.flags.discard("python-format")  # Babel takes "95% interval" for a format.
     entries = io.BytesIO()
-    write_po(entries, catalog, width=100, omit_header=True)
+    write_po(entries, catalog, width=100, omit_header=True, include_lineno=False)
     header = _HEADER.format(name=LANGUAGES[language], language=language)
     return header.encode() + entries.getvalue().rstrip() + b"\n"
 
