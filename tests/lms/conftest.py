@@ -1,3 +1,0 @@
-from tests.grading.conftest import toy, toy_models
-
-__all__ = ["toy", "toy_models"]
