@@ -3,9 +3,9 @@
 augment = keras.Sequential(
     [
         layers.RandomFlip("horizontal"),
-        layers.RandomRotation(0.02),
-        layers.RandomTranslation(0.05, 0.05),
-        layers.RandomZoom(0.1),
+        layers.RandomRotation(0.02, interpolation="nearest"),
+        layers.RandomTranslation(0.05, 0.05, interpolation="nearest"),
+        layers.RandomZoom(0.1, interpolation="nearest"),
     ]
 )
 
