@@ -14,10 +14,10 @@ if TYPE_CHECKING:
     from grader.exports import export as export
     from grader.grading.amend import extend as extend
     from grader.grading.amend import override as override
-    from grader.grading.amend import remove as remove
     from grader.grading.amend import standings as standings
     from grader.grading.moving import backup as backup
     from grader.grading.moving import restore as restore
+    from grader.grading.removal import remove as remove
     from grader.grading.run import check as check
     from grader.grading.single import inspect as inspect
     from grader.grading.single import predict as predict
@@ -28,7 +28,8 @@ _HOMES = {
     "course": ("Course",),
     "errors": ("GraderError", "Refusal", "UsageError"),
     "exports": ("export",),
-    "grading.amend": ("extend", "override", "remove", "standings"),
+    "grading.amend": ("extend", "override", "standings"),
+    "grading.removal": ("remove",),
     "grading.moving": ("backup", "restore"),
     "grading.run": ("check",),
     "grading.single": ("inspect", "predict"),

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from grader.spec import Assignment
 
 CONTENT = ("assignments", "reference_solutions", "student_template")
+_IGNORED = (b".grader/", b"*.backup.zip", b"handouts/", b"reports/", b"__pycache__/")
 
 
 @dataclass(frozen=True)
@@ -48,10 +49,17 @@ class Course:
                 target = root / source.relative_to(starter)
                 if source.is_file() and "__pycache__" not in source.parts and not target.exists():
                     write_atomically(target, source.read_bytes())
-        if not (root / ".gitignore").exists():
-            ignored = (".grader/", "*.backup.zip", "handouts/", "reports/", "__pycache__/", "")
-            write_atomically(root / ".gitignore", "\n".join(ignored))
-        return cls(root.resolve())
+        course = cls(root.resolve())
+        course.keep_out_of_git()
+        return course
+
+    def keep_out_of_git(self) -> None:
+        """Add whatever holds the secret or students' data to `.gitignore`."""
+        path = self.root / ".gitignore"
+        lines = path.read_bytes().splitlines() if path.exists() else []
+        listed = {line.strip().lstrip(b"/") for line in lines}
+        if missing := [line for line in _IGNORED if line not in listed]:
+            write_atomically(path, b"\n".join([*lines, *missing, b""]))
 
     @property
     def ids(self) -> list[str]:
@@ -70,7 +78,8 @@ class Course:
 
     def assignment(self, name: str) -> "Assignment":
         from grader.layer_names import require_known_names
-        from grader.spec.load import did_you_mean, load_assignment
+        from grader.spec import load_assignment
+        from grader.spec.base import did_you_mean
 
         if name not in self.ids:
             raise UsageError(f"There is no assignment `{name}`. {did_you_mean(name, self.ids)}")

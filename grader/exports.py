@@ -32,8 +32,9 @@ def export(
     with gradebook(course) as database:
         marker, book = Marker.of_record(course, spec, database), Book(database, assignment)
         before = read_standings(book, spec)
-        everyone = refresh(marker, before, course.root / "reports").standings if before else []
-    if not everyone:
-        raise UsageError(f"Nobody has been graded for `{assignment}`. Run `grader check` first.")
+        if not before:
+            raise UsageError(f"Nobody has been graded for `{assignment}`. Run `grader check`.")
+        graded = refresh(marker, folder.parent, before)
     page = reports_of(marker, folder).page
-    return lms.export(spec, everyone, system, out or folder, sheet, page, column=column)
+    done = lms.export(spec, graded.standings, system, out or folder, sheet, page, column=column)
+    return lms.Export(done.files, [*done.skipped, *map(str, graded.changes)])

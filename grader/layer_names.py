@@ -4,8 +4,8 @@ from collections.abc import Collection
 
 from grader.errors import UsageError
 from grader.spec import Assignment
+from grader.spec.base import did_you_mean
 from grader.spec.checks import ArchitectureCheck
-from grader.spec.load import did_you_mean
 
 
 def require_known_names(assignment: Assignment) -> None:

@@ -42,6 +42,8 @@ class Submission:
     """By the LMS's clock; naive where it names no zone."""
     late: bool = False
     """The LMS's own flag."""
+    receipt: str = ""
+    """The LMS's number for this upload, where it gives one in place of a time."""
     refusal: Refusal | None = None
     """Why it could not be unpacked. `file` is then only good for telling attempts apart."""
 

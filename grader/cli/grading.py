@@ -29,6 +29,9 @@ def check(
     roster: Annotated[Path | None, Option(metavar="FILE", help="A class list.")] = None,
     cluster: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler.")] = None,
     trial: Annotated[bool, Option("--trial", help="Record nothing in the gradebook.")] = False,
+    again: Annotated[
+        bool, Option("--again", help="Count these files even where later ones are known.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Grade submissions and write a report for each student."""
@@ -44,6 +47,7 @@ def check(
             roster=roster,
             cluster=cluster,
             trial=trial,
+            again=again,
             progress=progress,
         )
     if as_json:
@@ -95,8 +99,10 @@ def extend(
 @app.command()
 def remove(student: Who, out: Out = None) -> None:
     """Erase a student and all their data from the course."""
-    names = [graded.assignment.id for graded in grader.remove(Course.find(), student, out=out)]
-    say(f"Removed {student} from {', '.join(names)}. Earlier exports and backups still name them.")
+    removal = grader.remove(Course.find(), student, out=out)
+    say(f"Removed {student} from {', '.join(removal.assignments)}.")
+    for note in (*removal.notes, "Earlier exports and backups still name them."):
+        say(inert(note))
 
 
 @app.command()

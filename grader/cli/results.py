@@ -53,7 +53,7 @@ def print_class(graded: "Graded") -> None:
         _print_table(graded, shown)
         say()
     for change in graded.changes:
-        say(f"Changed: {inert(change.student)} {_score(change.before)} -> {_score(change.after)}")
+        say(inert(str(change)))
     for note in graded.notes:
         say(f"Note: {inert(note)}")
     counts = Counter(standing.result.status for standing in everyone)
@@ -63,9 +63,12 @@ def print_class(graded: "Graded") -> None:
 
 
 def print_student(graded: "Graded", student: str) -> None:
-    from grader.grading.classlist import find
+    from grader.grading.identity import find
 
-    _print_table(graded, [find(graded.standings, student)])
+    person = find([standing.student for standing in graded.standings], student)
+    _print_table(graded, [s for s in graded.standings if s.student == person])
+    for change in graded.changes:
+        say(inert(str(change)))
 
 
 def print_json(outcome: "Outcome") -> None:

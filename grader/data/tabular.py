@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from grader.data.classes import spelling
 from grader.data.pool import Pool, Task, as_inputs, as_labels, is_one_hot
 from grader.errors import UsageError
+from grader.spec.base import did_you_mean
 from grader.spec.data import Data
-from grader.spec.load import did_you_mean
 from grader.tables.columns import Column, DataTable
 from grader.tables.values import is_number
 

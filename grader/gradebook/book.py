@@ -1,5 +1,6 @@
 """One assignment's students, their attempts, and what the instructor set by hand."""
 
+import json
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Literal, TypeVar
@@ -22,6 +23,9 @@ class Attempt:
     practice: str | None = None
     submitted: datetime | None = None
     late: bool = False
+    receipt: str = ""
+    set_aside: bool = False
+    """Whether the instructor has said that another attempt counts instead."""
     result: Result | None = None
     """None until it has been graded."""
     graded_by: str = ""
@@ -66,6 +70,14 @@ class Book:
     def save_roster(self, roster: list[Student]) -> None:
         students = to_json(list[Student], roster)
         self.database.run("REPLACE INTO rosters VALUES (?, ?)", self.assignment, students)
+
+    def notes(self) -> list[str]:
+        """What the latest download held that could not be assigned."""
+        rows = self.database.run("SELECT lines FROM notes WHERE assignment=?", self.assignment)
+        return json.loads(rows[0][0]) if rows else []
+
+    def save_notes(self, lines: list[str]) -> None:
+        self.database.run("REPLACE INTO notes VALUES (?, ?)", self.assignment, json.dumps(lines))
 
     def attempts(self) -> dict[str, list[Attempt]]:
         """Each student's, in the order of import."""

@@ -7,6 +7,7 @@ MIGRATIONS: tuple[str, ...] = (
         PRIMARY KEY (assignment, student)
     );
     CREATE TABLE rosters (assignment TEXT PRIMARY KEY, students TEXT NOT NULL);
+    CREATE TABLE notes (assignment TEXT PRIMARY KEY, lines TEXT NOT NULL);
     CREATE TABLE attempts (
         number INTEGER PRIMARY KEY AUTOINCREMENT,
         assignment TEXT NOT NULL, student TEXT NOT NULL, model TEXT NOT NULL, details TEXT NOT NULL

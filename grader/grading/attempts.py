@@ -8,20 +8,31 @@ from grader.gradebook import Attempt
 from grader.people import Submission
 from grader.spec.assignment import Deadline
 
+UNREADABLE = "unreadable"
+"""Stands in for the hash of a file that the grader could not read."""
+_STRAYS = {"notebook", "script", "not-a-model", "no-file", "other-assignment"}
+
 
 def attempt_for(submission: Submission, model: str, earlier: list[Attempt]) -> Attempt:
     """The earlier attempt that this is, or else a new one, with no number yet.
 
-    The same file is a new attempt only if the LMS says that it was handed in at another time.
+    The same file is a new attempt only if the LMS says that it was handed in anew.
     """
+    when = submission.submitted
+    if any(when == a.submitted and model != a.model for a in earlier) and (
+        any(model == a.model for a in earlier)
+    ):
+        when = None  # An old download with a new worksheet: the time is another file's.
     for known in reversed(earlier):
-        same_time = None in (known.submitted, submission.submitted) or (
-            known.submitted == submission.submitted
-        )
-        if known.model == model and submission.practice in (None, known.practice) and same_time:
+        if (
+            known.model == model
+            and submission.practice in (None, known.practice)
+            and (when is None or known.submitted in (None, when))
+            and (not submission.receipt or known.receipt in ("", submission.receipt))
+        ):
             if submission.student.lms:  # A later download may know the time, or of an extension.
-                submitted = submission.submitted or known.submitted
-                return replace(known, submitted=submitted, late=known.late and submission.late)
+                late = known.late and submission.late
+                return replace(known, submitted=when or known.submitted, late=late)
             return known
     return Attempt(
         student=submission.student.id,
@@ -31,11 +42,20 @@ def attempt_for(submission: Submission, model: str, earlier: list[Attempt]) -> A
         practice=submission.practice,
         submitted=submission.submitted,
         late=submission.late,
+        receipt=submission.receipt,
     )
+
+
+def is_stray(attempt: Attempt) -> bool:
+    """Whether it is no attempt at this assignment at all, and so as good as missing."""
+    findings = attempt.result.findings if attempt.result else ()
+    return attempt.model == UNREADABLE or any(finding.code in _STRAYS for finding in findings)
 
 
 def counting(attempts: list[Attempt], deadline: Deadline | None) -> Attempt:
     """The last one imported, unless the LMS dates it before one that came earlier."""
+    attempts = [a for a in attempts if not a.set_aside] or attempts
+    attempts = [a for a in attempts if not is_stray(a)] or attempts
     counts, newest = attempts[0], datetime.min.replace(tzinfo=UTC)
     for attempt in attempts:
         if attempt.submitted is None:
@@ -49,7 +69,8 @@ def days_late(attempt: Attempt, deadline: Deadline, extension: datetime | None) 
     """Started days since the grace period ended. The LMS's flag alone counts as one."""
     if attempt.submitted is None:
         return int(attempt.late and extension is None)
-    due = in_utc(extension or deadline.due, deadline) + timedelta(minutes=deadline.grace_minutes)
+    due = max(in_utc(moment, deadline) for moment in (deadline.due, extension or deadline.due))
+    due += timedelta(minutes=deadline.grace_minutes)
     return max(0, math.ceil((in_utc(attempt.submitted, deadline) - due) / timedelta(days=1)))
 
 

@@ -7,10 +7,11 @@ from tempfile import TemporaryDirectory
 from grader.course import Course
 from grader.errors import Refusal, UsageError, WorkerError
 from grader.gradebook import Attempt, Book, Database, Store
-from grader.grading.attempts import attempt_for
+from grader.grading.attempts import UNREADABLE, attempt_for, counting, is_stray
 from grader.grading.cached import CachedModel, Pool
 from grader.grading.classlist import Register
-from grader.grading.digest import digest, model_digest
+from grader.grading.digest import model_digest
+from grader.grading.identity import merged
 from grader.grading.marker import Marker
 from grader.grading.placement import Placement, place, place_in
 from grader.grading.progress import Progress
@@ -47,6 +48,7 @@ class Batch:
     pool: Pool
     progress: Progress
     out: Path
+    again: bool = False
     _digests: dict[ModelFile, str] = field(default_factory=dict)
 
     def check(self, paths: list[Path], assignment: str | None, roster: Path | None) -> Outcome:
@@ -66,16 +68,18 @@ class Batch:
             files = [submission.file for submission in submissions if submission.file]
             self._digests.update(in_threads(_identified, files, self.pool.jobs))
             placement = self._place(submissions, assignment)
-            return self._grade(placement, people, [*intake.unassigned, *placement.unassigned])
+            notes = [*intake.unassigned, *placement.unassigned] if paths else None
+            return self._grade(placement, people, notes)
 
     def _place(self, submissions: list[Submission], assignment: str | None) -> Placement:
+        def displaces(submission: Submission, name: str) -> bool:
+            known, file = (
+                Book(self.database, name).models_of(submission.student.id),
+                submission.file,
+            )
+            return bool(known and file and self._digests[file] not in known)
+
         if assignment is not None:
-            book = Book(self.database, assignment)
-
-            def displaces(submission: Submission) -> bool:
-                known, file = book.models_of(submission.student.id), submission.file
-                return bool(known and file and self._digests[file] not in known)
-
             return place_in(assignment, submissions, displaces)
         shapes = Shapes(self.course)
 
@@ -92,10 +96,10 @@ class Batch:
             except (Refusal, WorkerError):
                 return []
 
-        return place(submissions, list(in_threads(fitting, submissions, self.pool.jobs)))
+        return place(submissions, list(in_threads(fitting, submissions, self.pool.jobs)), displaces)
 
     def _grade(
-        self, placement: Placement, roster: list[Student] | None, notes: list[str]
+        self, placement: Placement, roster: list[Student] | None, notes: list[str] | None
     ) -> Outcome:
         graded, skipped = [], []
         for name, submissions in placement.placed.items():
@@ -113,25 +117,51 @@ class Batch:
             before = Register.read(book, assignment).standings(attempts)
             # All at once and before any grading, so the order of import is the download's own.
             with self.database.transaction():
-                if roster is not None:
-                    book.save_roster(roster)
-                self._record(book, _enrolled(book, submissions), attempts)
+                if roster is not None and name not in placement.incidental:
+                    book.save_roster(roster if self.again else merged(book.roster(), roster))
+                if notes is not None and name not in placement.incidental:
+                    book.save_notes(notes)
+                arrived = self._record(book, _enrolled(book, submissions), attempts)
             files = {self._digests[s.file]: s.refusal or s.file for s in submissions if s.file}
-            remarks = [*notes, *_undated(assignment, submissions)]
+            remarks = _superseded(arrived, attempts, assignment)
             graded.append(update(marker, attempts, files, before, self.out, remarks, self.progress))
         left_out = publish_course_table(self.course, self.database, graded, self.out)
         return Outcome(graded, left_out, skipped)
 
     def _record(
         self, book: Book, submissions: list[Submission], attempts: dict[str, list[Attempt]]
-    ) -> None:
+    ) -> set[int | None]:
+        """Returns the numbers of this batch's attempts, new or known."""
+        arrived = set()
         for submission in submissions:
-            if submission.file is None:
-                continue
-            theirs = attempts.setdefault(submission.student.id, [])
-            attempt = attempt_for(submission, self._digests[submission.file], theirs)
-            if attempt not in theirs:
-                file_away(book, attempt, attempts)
+            if submission.file is not None:
+                theirs = attempts.setdefault(submission.student.id, [])
+                attempt = attempt_for(submission, self._digests[submission.file], theirs)
+                if attempt not in theirs:
+                    attempt = file_away(book, attempt, attempts)
+                arrived.add(attempt.number)
+        if self.again:
+            for student in {s.student.id for s in submissions if s.file}:
+                for old in attempts[student]:
+                    file_away(book, replace(old, set_aside=old.number not in arrived), attempts)
+        return arrived
+
+
+def _superseded(
+    arrived: set[int | None], attempts: dict[str, list[Attempt]], assignment: Assignment
+) -> list[str]:
+    students = [
+        student
+        for student, theirs in attempts.items()
+        if any(a.number in arrived and not is_stray(a) for a in theirs)
+        and counting(theirs, assignment.deadline).number not in arrived
+    ]
+    if not students:
+        return []
+    return [
+        f"A later attempt counts, not the one in this batch, for {', '.join(students)}. "
+        f"To count this batch's instead, check it with `--again`."
+    ]
 
 
 def _enrolled(book: Book, submissions: list[Submission]) -> list[Submission]:
@@ -149,23 +179,11 @@ def _enrolled(book: Book, submissions: list[Submission]) -> list[Submission]:
     return enrolled
 
 
-def _undated(assignment: Assignment, submissions: list[Submission]) -> list[str]:
-    undated = sum(
-        bool(s.file) and s.submitted is None and s.student.lms != "canvas" for s in submissions
-    )
-    if not (assignment.deadline and undated):
-        return []
-    return [
-        f"{undated} of these files came with no time from an LMS, so no late penalty applies to "
-        f"them. For Moodle, give its grading worksheet as `--roster`."
-    ]
-
-
 def _identified(file: ModelFile) -> tuple[ModelFile, str]:
     try:
         return file, model_digest(file)
-    except OSError as error:  # The worker will fail on it too, and only that student is held up.
-        return file, digest(str(file.path), error.errno)
+    except OSError:  # The worker will fail on it too, and only that student is held up.
+        return file, UNREADABLE
 
 
 def _widest_limits(course: Course) -> Limits:

@@ -60,6 +60,15 @@ class CachedModel(ExitStack):
         self._fresh[inputs.key] = self._open().predict(inputs)
         return self._fresh[inputs.key]
 
+    @property
+    def outdated(self) -> bool:
+        """Whether its answers come from another setup."""
+        return self._stored is not None and self._stored.setup != self._setup
+
+    def remember(self, refusal: Refusal) -> None:
+        """Store this in place of anything the model said."""
+        self._refusal, self._fresh = refusal, {}
+
     def answers_freely(self, inputs: Inputs) -> bool:
         """Whether asking this starts no worker."""
         return self._session is not None or self._store.outputs(inputs.key) is not None
@@ -80,7 +89,7 @@ class CachedModel(ExitStack):
             try:
                 self._session = self.enter_context(pool.open(job))
             except Refusal as refusal:
-                self._refusal = refusal
+                self.remember(refusal)
                 raise
         return self._session
 

@@ -4,18 +4,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import TypeVar
-from unicodedata import normalize
 
-from grader.errors import UsageError
 from grader.gradebook import Attempt, Book, Extension, Mark
-from grader.grading.attempts import counting, days_late
+from grader.grading.attempts import counting, days_late, is_stray
+from grader.grading.identity import owner_of
 from grader.grading.marker import not_graded
 from grader.i18n import Message
 from grader.intake import enrol
 from grader.people import Override, Standing, Student
 from grader.result import Finding, Result
 from grader.spec import Assignment
-from grader.spec.load import did_you_mean
 
 Record = TypeVar("Record", Mark, Extension)
 
@@ -32,12 +30,7 @@ class Register:
 
     @classmethod
     def read(cls, book: Book, assignment: Assignment) -> "Register":
-        students, problems = book.students(), []
-        if roster := book.roster():
-            enrolment = enrol(students, roster)
-            students = [*(enrolment.known.get(s.id, s) for s in students), *enrolment.absent]
-            problems += enrolment.problems
-        students.sort(key=lambda s: (s.id.casefold(), s.id))
+        students, problems = enrolled(book)
         marks = _by_student(book.marks(), students, problems)
         dues = {key: e.due for key, e in _by_student(book.extensions(), students, problems).items()}
         return cls(assignment, {s.id: s for s in students}, marks, dues, problems)
@@ -50,35 +43,18 @@ class Register:
         return [self.standing(key, attempts) for key in self.students]
 
 
+def enrolled(book: Book) -> tuple[list[Student], list[str]]:
+    """Those who handed something in and the rest of the roster; and what could not be matched."""
+    students, problems = book.students(), []
+    if roster := book.roster():
+        enrolment = enrol(students, roster)
+        students = [*(enrolment.known.get(s.id, s) for s in students), *enrolment.absent]
+        problems += enrolment.problems
+    return sorted(students, key=lambda s: (s.id.casefold(), s.id)), problems
+
+
 def read_standings(book: Book, assignment: Assignment) -> list[Standing]:
     return Register.read(book, assignment).standings(book.attempts())
-
-
-def matching(standings: list[Standing], text: str) -> list[Standing]:
-    """By id, or else by name, email, user name or number, in any letter case."""
-    exact = [standing for standing in standings if standing.student.id == text]
-    return exact or [s for s in standings if _plain(text) in map(_plain, _names(s.student))]
-
-
-def find(standings: list[Standing], text: str) -> Standing:
-    found = matching(standings, text)
-    if len(found) > 1:
-        ids = ", ".join(f"`{standing.student.id}`" for standing in found)
-        raise UsageError(f"`{text}` could be any of {ids}. Give the id.")
-    if not found:
-        names = [name for standing in standings for name in _names(standing.student)]
-        raise UsageError(
-            f"The gradebook has no student `{text}` here. A student is added by `grader check`, "
-            f"through their file or `--roster`. {did_you_mean(text, names)}"
-        )
-    return found[0]
-
-
-def owner_of(recorded: Student, students: list[Student]) -> str | None:
-    """A record made for someone on the roster follows them to the id that their file gives."""
-    owners = [s.id for s in students if s.id == recorded.id]
-    owners = owners or [s.id for s in students if same_person(s, recorded)]
-    return owners[0] if len(owners) == 1 else None
 
 
 def _by_student(
@@ -92,22 +68,6 @@ def _by_student(
             what = "mark" if isinstance(record, Mark) else "extension"
             problems.append(f"The {what} for {record.student.id} matches nobody in the class.")
     return owned
-
-
-def same_person(a: Student, b: Student) -> bool:
-    for key in ("email", "number", "username", "lms_id", "name"):
-        if getattr(a, key) and getattr(b, key):
-            return _plain(getattr(a, key)) == _plain(getattr(b, key))
-    return False
-
-
-def _names(student: Student) -> list[str]:
-    details = (student.name, student.email, student.username, student.number, student.lms_id)
-    return [student.id, *filter(None, details)]
-
-
-def _plain(text: str) -> str:
-    return normalize("NFC", text).strip().casefold()
 
 
 def _standing(
@@ -131,7 +91,12 @@ def _standing(
         return standing
     outdated = standing.result.hashes.get("model") != mark.model
     override = Override(mark.score, mark.reason, outdated)
-    return replace(standing, score=mark.score, override=override, penalty=0)
+    alerts = standing.alerts
+    if mark.score > assignment.max_score:
+        alerts += (
+            f"The mark set by hand is above the present maximum of {assignment.max_score:g}.",
+        )
+    return replace(standing, score=mark.score, override=override, penalty=0, alerts=alerts)
 
 
 def _earned(
@@ -140,6 +105,8 @@ def _earned(
     attempt = counting(attempts, assignment.deadline)
     result = attempt.result or replace(not_graded(assignment), hashes={"model": attempt.model})
     days, penalty, alerts = 0, 0.0, attempt.alerts
+    if (last := attempts[-1]) is not attempt and is_stray(last) and not last.set_aside:
+        alerts += (f"The later {last.file_name} is no model for this, so the earlier file counts.",)
     if deadline := assignment.deadline:
         # Handing the same work in again does not make it late.
         work = attempt.model, attempt.practice

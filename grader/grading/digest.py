@@ -4,6 +4,7 @@ import hashlib
 from pathlib import Path
 
 from grader.model import ModelFile
+from grader.spec import Assignment
 
 
 def model_digest(file: ModelFile) -> str:
@@ -13,6 +14,10 @@ def model_digest(file: ModelFile) -> str:
     parts = [path for path in (file.path, file.architecture) if path and path.is_file()]
     parts += sorted(p for p in file.path.rglob("*") if p.is_file() and not p.is_symlink())
     return digest(*map(file_digest, parts))
+
+
+def spec_digest(assignment: Assignment) -> str:
+    return digest(assignment.model_dump_json(exclude={"folder", "deadline"}))
 
 
 def file_digest(path: Path) -> str:

@@ -11,9 +11,9 @@ from grader.course import Course
 from grader.data import load_dataset, require_released
 from grader.dataset import Dataset
 from grader.errors import Refusal, UsageError, WorkerError
-from grader.gradebook import Attempt, Database, Store, StoredModel
+from grader.gradebook import Attempt, Database, Store
 from grader.grading.cached import CachedModel, Pool
-from grader.grading.digest import digest, file_digest
+from grader.grading.digest import digest, file_digest, spec_digest
 from grader.grading.shapes import Shapes
 from grader.i18n import Message
 from grader.inference.workers import Job, engine_version
@@ -24,8 +24,8 @@ from grader.scoring import Exam, assess, refused
 from grader.scoring.functions import CheckFunction
 from grader.scoring.sitting import Sitting
 from grader.spec import Assignment
+from grader.spec.base import did_you_mean
 from grader.spec.checks import FunctionCheck, PracticeCheck
-from grader.spec.load import did_you_mean
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,29 +82,39 @@ class Marker:
     @cached_property
     def stamp(self) -> str:
         """Changes whenever a result could."""
-        return digest(self._hashes, self._own_file("checks.py"), self._setup, __version__)
+        # A check function may read any file that lies beside it.
+        beside = sorted(self.assignment.folder.iterdir()) if self.exam.functions else []
+        own = [self._own_file(path.name) for path in beside if path.is_file()]
+        return digest(self._hashes, own, self._setup, __version__)
 
     def mark(self, attempt: Attempt, file: ModelFile | Refusal | None) -> Attempt:
         """The attempt with its result. Any failure of ours is an `error`, never a zero.
 
         `file` is a refusal where it could not be unpacked, and None where it is not at hand.
         """
+        readable = None if isinstance(file, Refusal) else file
         alerts: tuple[str, ...] = ()
-        try:
-            if isinstance(file, Refusal):
-                store = Store(self.database, self.assignment.id, attempt.model)
-                store.save_opened(StoredModel.refused(self._setup, file), b"")
-                raise file
-            result, alerts = self._assess(attempt, file)
-        except Refusal as refusal:
-            result = refused(refusal, self.assignment)
-        except sqlite3.Error:
-            raise
-        except Exception as error:
-            cause = str(error) if isinstance(error, WorkerError) else f"Grader fault: {error!r}"
-            result, alerts = not_graded(self.assignment), (cause,)
+        with self.open(attempt.model, readable) as model:
+            try:
+                if isinstance(file, Refusal):
+                    model.remember(file)
+                    raise file
+                result, alerts = self._assess(model, attempt, file)
+            except Refusal as refusal:
+                result = refused(refusal, self.assignment)
+                if file is None and model.outdated:
+                    alerts = (
+                        "The limits or the grader have changed since: check this file again.",
+                    )
+            except sqlite3.Error:
+                raise
+            except Exception as error:
+                cause = str(error) if isinstance(error, WorkerError) else f"Grader fault: {error!r}"
+                result, alerts = not_graded(self.assignment), (cause,)
+            # Without a stamp, a result from another setup is redone as soon as the file is back.
+            stamp = "" if file is None and model.outdated else self.stamp
         result = replace(result, hashes={"model": attempt.model, **self._hashes})
-        return replace(attempt, result=result, graded_by=self.stamp, alerts=alerts)
+        return replace(attempt, result=result, graded_by=stamp, alerts=alerts)
 
     def open(self, model: str, file: ModelFile | None, engine: Engine | None = None) -> CachedModel:
         worker = None
@@ -113,11 +123,11 @@ class Marker:
         store = Store(self.database, self.assignment.id, model, engine or "")
         return CachedModel(store, self._setup, worker)
 
-    def _assess(self, attempt: Attempt, file: ModelFile | None) -> tuple[Result, tuple[str, ...]]:
-        with (
-            self.open(attempt.model, file) as model,
-            self.open(attempt.model, file, "keras") as referee,
-        ):
+    def _assess(
+        self, model: CachedModel, attempt: Attempt, file: ModelFile | None
+    ) -> tuple[Result, tuple[str, ...]]:
+        summary = model.summary
+        with self.open(attempt.model, file, "keras") as referee:
             try:
                 result = assess(
                     model,
@@ -127,10 +137,12 @@ class Marker:
                     may_probe=model.answers_freely,
                 )
             except Refusal as refusal:
-                if refusal.code not in ("input-shape", "output-shape"):
-                    raise
-                raise self._shapes.with_hint(refusal, model.summary) from None
-            return result, self._integrity_alerts(Sitting(model, self.exam, result.convention))
+                if refusal.code in ("input-shape", "output-shape"):
+                    raise self._shapes.with_hint(refusal, summary, self.assignment.id) from None
+                if refusal.status == "review":  # Out of time, say: no answer will tell that again.
+                    model.remember(refusal)
+                raise
+        return result, self._integrity_alerts(Sitting(model, self.exam, result.convention))
 
     def _integrity_alerts(self, sitting: Sitting) -> tuple[str, ...]:
         if not self.assignment.integrity.trained_on_held_out:
@@ -149,8 +161,7 @@ class Marker:
 
     @cached_property
     def _hashes(self) -> dict[str, str]:
-        spec = digest(self.assignment.model_dump_json(exclude={"folder", "deadline"}))
-        return {"spec": spec, "data": self.exam.dataset.digest}
+        return {"spec": spec_digest(self.assignment), "data": self.exam.dataset.digest}
 
     @cached_property
     def _setup(self) -> str:

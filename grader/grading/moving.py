@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from grader.course import CONTENT, Course
-from grader.errors import UsageError
+from grader.errors import GraderError, UsageError
 from grader.gradebook.book import assignments_in
 from grader.grading.records import gradebook, gradebook_path
 
@@ -20,6 +20,7 @@ def backup(course: Course, path: Path | None = None) -> Path:
     name = f"{course.root.name}-{datetime.now():%Y%m%d-%H%M%S}.backup.zip"
     path = path / name if path and path.is_dir() else path or course.root / name
     course.secret()
+    course.keep_out_of_git()
     path.parent.mkdir(parents=True, exist_ok=True)
     book = gradebook_path(course)
     with gradebook(course) as database, TemporaryDirectory(dir=path.parent) as scratch:
@@ -41,12 +42,12 @@ def restore(path: Path, root: Path, *, replace: bool = False) -> Course:
     private = course.private
     with TemporaryDirectory(dir=private) as scratch:
         _unpack(path, incoming := Course(Path(scratch)))
-        with gradebook(course) as database:
-            if assignments_in(database) and not replace:
-                raise UsageError(
-                    f"{course.root} has grades of its own. Restore into an empty folder, or pass "
-                    f"`--replace` to set them aside."
-                )
+        if _has_grades(course) and not replace:
+            raise UsageError(
+                f"{course.root} has a gradebook of its own. Restore into an empty folder, or pass "
+                f"`--replace` to set it aside."
+            )
+        course.keep_out_of_git()
         aside = private / _SET_ASIDE / f"{datetime.now():%Y%m%d-%H%M%S-%f}"
         for entry in set(private.iterdir()) - {incoming.root, aside.parent, private / ".gitignore"}:
             _move(entry, aside / entry.relative_to(course.root))
@@ -57,6 +58,14 @@ def restore(path: Path, root: Path, *, replace: bool = False) -> Course:
                 _move(target, aside / relative)
             _move(file, target)
     return course
+
+
+def _has_grades(course: Course) -> bool:
+    try:
+        with gradebook(course) as database:
+            return bool(assignments_in(database))
+    except GraderError:  # A damaged gradebook may yet be repaired.
+        return True
 
 
 def _unpack(path: Path, course: Course) -> None:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from grader.errors import UsageError
 from grader.people import Submission
@@ -12,21 +12,22 @@ from grader.people import Submission
 class Placement:
     placed: dict[str, list[Submission]] = field(default_factory=dict)
     unassigned: list[str] = field(default_factory=list)
+    incidental: set[str] = field(default_factory=set)
+    """Assignments that the batch is not about: a few files only happen to fit them."""
 
 
-def place_in(
-    assignment: str, submissions: list[Submission], displaces: Callable[[Submission], bool]
-) -> Placement:
-    """All in one assignment. A file named for another counts only where there is nothing else.
+Displaces = Callable[[Submission, str], bool]
+"""Whether a submission would take the place of one that an assignment has in the gradebook."""
 
-    `displaces` says whether a submission would take the place of one in the gradebook.
-    """
+
+def place_in(assignment: str, submissions: list[Submission], displaces: Displaces) -> Placement:
+    """All in one assignment. A file named for another counts only where there is nothing else."""
     served = {s.student.id for s in submissions if s.file and s.assignment in (None, assignment)}
     placement = Placement({assignment: []})
     for submission in submissions:
         student = submission.student.id
         if submission.assignment not in (None, assignment) and (
-            student in served or displaces(submission)
+            student in served or displaces(submission, assignment)
         ):
             placement.unassigned.append(
                 f"{_name(submission)}: named for `{submission.assignment}`, "
@@ -38,7 +39,9 @@ def place_in(
     return placement
 
 
-def place(submissions: list[Submission], fitting: list[list[str]]) -> Placement:
+def place(
+    submissions: list[Submission], fitting: list[list[str]], displaces: Displaces
+) -> Placement:
     """By name, else by the one assignment that the shapes fit, else with most of the class.
 
     `fitting` lists, for each submission, the assignments that it may be for; none for a file that
@@ -54,8 +57,12 @@ def place(submissions: list[Submission], fitting: list[list[str]]) -> Placement:
             f"{hint}Name it with `-a ID`."
         )
     served = {s.student.id for s, fit in zip(submissions, fitting, strict=True) if fit == [main]}
-    placement = Placement({name: [] for name in sorted(sure)})
+    named = {main, *(submission.assignment for submission in submissions)}
+    incidental = set(sure) - named if main else set()
+    placement = Placement({name: [] for name in sorted(sure)}, [], incidental)
     for submission, options in zip(submissions, fitting, strict=True):
+        if len(options) == 1 and options[0] in incidental and displaces(submission, options[0]):
+            options = []  # Last week's model, handed in by mistake, must not alter that mark.
         if len(options) == 1:
             placement.placed[options[0]].append(submission)
         elif main and (main in options or (not options and submission.student.id not in served)):
@@ -67,7 +74,9 @@ def place(submissions: list[Submission], fitting: list[list[str]]) -> Placement:
             placement.unassigned.append(
                 f"{_name(submission)}: its assignment is unclear. Check it with `-a ID`."
             )
-    return placement
+    return replace(
+        placement, placed={name: them for name, them in placement.placed.items() if them}
+    )
 
 
 def _name(submission: Submission) -> str:

@@ -30,11 +30,13 @@ def check(
     roster: Path | None = None,
     cluster: str | None = None,
     trial: bool = False,
+    again: bool = False,
     progress: Progress | None = None,
 ) -> Outcome:
     """Grade what `paths` hold, add it to the class, and write the reports under `out/<id>/`.
 
     With no paths, `assignment` is rescored from its stored predictions. A `trial` records nothing.
+    With `again`, these files count even where later ones are known, and `roster` is the only one.
     """
     progress = progress or Progress()
     if not paths and (trial or assignment is None):
@@ -42,13 +44,12 @@ def check(
     with _pool(jobs, cluster) as pool:
         from grader.gradebook import open_database
         from grader.grading.batch import Batch
-        from grader.grading.records import gradebook, gradebook_path
+        from grader.grading.records import default_reports, gradebook
 
         if out is None:
-            shadows_a_class = trial and gradebook_path(course).exists()
-            out = course.root / ("reports/trial" if shadows_a_class else "reports")
+            out = default_reports(course, trial)
         with open_database(None) if trial else gradebook(course, progress) as database:
-            batch = Batch(course, database, pool, progress, out)
+            batch = Batch(course, database, pool, progress, out, again)
             return batch.check([Path(path) for path in paths], assignment, roster)
 
 

@@ -22,14 +22,14 @@ class Shapes:
             assignment.id for assignment, shape in self._known if fits(summary, assignment, shape)
         ]
 
-    def with_hint(self, refusal: Refusal, summary: Summary) -> Refusal:
-        if not (others := self.fitting(summary)):
+    def with_hint(self, refusal: Refusal, summary: Summary, assignment: str) -> Refusal:
+        if not (others := [name for name in self.fitting(summary) if name != assignment]):
             return refusal
         message = Message(
             "{problem} Its shapes fit the assignment {other}: did you hand in the wrong file?",
             {"problem": refusal.message, "other": " / ".join(f"`{name}`" for name in others)},
         )
-        return Refusal(refusal.status, refusal.code, message)
+        return Refusal(refusal.status, "other-assignment", message)
 
     @cached_property
     def _known(self) -> list[tuple[Assignment, Shape]]:

@@ -9,9 +9,8 @@ from grader.course import Course
 from grader.errors import Refusal, UsageError, WorkerError
 from grader.gradebook import Attempt, Book, Database, Store
 from grader.gradebook.book import assignments_in
-from grader.grading.attempts import counting
 from grader.grading.classlist import Register, read_standings
-from grader.grading.digest import digest, model_digest
+from grader.grading.digest import digest, model_digest, spec_digest
 from grader.grading.marker import Marker
 from grader.grading.progress import Progress
 from grader.grading.threads import in_threads
@@ -28,6 +27,10 @@ class Change:
     before: float | None
     after: float | None
 
+    def __str__(self) -> str:
+        before, after = ("-" if s is None else f"{s:g}" for s in (self.before, self.after))
+        return f"Changed: {self.student} {before} -> {after}"
+
 
 @dataclass(frozen=True)
 class Graded:
@@ -43,11 +46,12 @@ class Graded:
     """Where the reports are."""
 
 
-def file_away(book: Book, attempt: Attempt, attempts: dict[str, list[Attempt]]) -> None:
+def file_away(book: Book, attempt: Attempt, attempts: dict[str, list[Attempt]]) -> Attempt:
     """Save a new or changed attempt, and keep `attempts` in step with the gradebook."""
     saved = book.save_attempt(attempt)
     theirs = {a.number: a for a in attempts[saved.student]} | {saved.number: saved}
     attempts[saved.student] = list(theirs.values())
+    return saved
 
 
 def update(
@@ -61,12 +65,14 @@ def update(
 ) -> Graded:
     """Grade what needs it, and write every report of the assignment under `out`."""
     assignment, folder = marker.assignment, out / marker.assignment.id
-    register = Register.read(Book(marker.database, assignment.id), assignment)
+    book = Book(marker.database, assignment.id)
+    register = Register.read(book, assignment)
     reports, written = reports_of(marker, folder), set()
     for student in regrade(marker, attempts, files, progress):  # While the workers carry on.
         reports.write_student(register.standing(student, attempts))
         written.add(student)
-    standings, notes = register.standings(attempts), [*notes, *register.problems]
+    standings = register.standings(attempts)
+    notes = [*book.notes(), *notes, *register.problems, *_undated(assignment, standings)]
     for standing in standings:
         if standing.student.id not in written:
             reports.write_student(standing)
@@ -80,7 +86,7 @@ def update(
     return Graded(assignment, standings, changes, notes, folder)
 
 
-def refresh(marker: Marker, before: Sequence[Standing], out: Path) -> Graded:
+def refresh(marker: Marker, out: Path, before: Sequence[Standing] = ()) -> Graded:
     """Update an assignment and the course table from the gradebook alone."""
     attempts = Book(marker.database, marker.assignment.id).attempts()
     graded = update(marker, attempts, {}, before, out)
@@ -94,7 +100,7 @@ def regrade(
     files: Mapping[str, ModelFile | Refusal],
     progress: Progress | None,
 ) -> Iterator[str]:
-    """Give a current result to each attempt that counts, or whose hash has a file in `files`.
+    """Give a current result to each attempt: from its file in `files`, by hash, or stored answers.
 
     Yields the student's id as each result is recorded.
     """
@@ -102,10 +108,8 @@ def regrade(
     book = Book(marker.database, assignment.id)
 
     def due(attempt: Attempt) -> bool:
-        stale = attempt.result is None or attempt.graded_by != marker.stamp
-        if attempt.model in files:
-            return stale or (attempt.result is not None and attempt.result.status == "error")
-        return stale and attempt is counting(attempts[attempt.student], assignment.deadline)
+        result = attempt.result
+        return result is None or result.status == "error" or attempt.graded_by != marker.stamp
 
     todo = [attempt for theirs in attempts.values() for attempt in theirs if due(attempt)]
     jobs = marker.pool.jobs if marker.pool else 1
@@ -124,7 +128,7 @@ def reports_of(marker: Marker, folder: Path) -> Reports:
 def publish_course_table(
     course: Course, database: Database, fresh: Sequence[Graded], out: Path
 ) -> list[str]:
-    """Returns a line for each assignment that had to be left out."""
+    """Returns a line for each assignment that is left out or out of date."""
     table = {graded.assignment.id: (graded.assignment, graded.standings) for graded in fresh}
     left_out = []
     for name in assignments_in(database):
@@ -135,8 +139,24 @@ def publish_course_table(
             table[name] = assignment, read_standings(book, assignment)
         except UsageError as error:
             left_out.append(f"The course table leaves out `{name}`: {error}")
+            continue
+        current = (None, spec_digest(assignment))
+        if any(s.result.hashes.get("spec") not in current for s in table[name][1]):
+            left_out.append(f"`{name}` has changed since it was graded: `grader check -a {name}`.")
     write_course_table(out, dict(table[name] for name in sorted(table)))
     return left_out
+
+
+def _undated(assignment: Assignment, standings: list[Standing]) -> list[str]:
+    count = sum(
+        bool(s.attempts and not s.submitted and s.student.lms != "canvas") for s in standings
+    )
+    if not (assignment.deadline and count):
+        return []
+    return [
+        f"{count} files came with no time from an LMS, so no late penalty applies to them. For "
+        f"Moodle, check the zip with its grading worksheet as `--roster`."
+    ]
 
 
 def _copies(marker: Marker, standings: list[Standing]) -> list[Pair]:

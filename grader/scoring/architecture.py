@@ -26,10 +26,13 @@ def output_activation(summary: Summary) -> str:
 
 def requirements(rules: Architecture) -> list[Message]:
     lines = []
-    if rules.min_parameters is not None:
-        lines.append(Message("at least {n:,} parameters", {"n": rules.min_parameters}))
-    if rules.max_parameters is not None:
-        lines.append(Message("at most {n:,} parameters", {"n": rules.max_parameters}))
+    least, most = rules.min_parameters, rules.max_parameters
+    if least is not None and least == most:
+        lines.append(Message("exactly {n:,} parameters", {"n": least}))
+    if least is not None and least != most:
+        lines.append(Message("at least {n:,} parameters", {"n": least}))
+    if most is not None and least != most:
+        lines.append(Message("at most {n:,} parameters", {"n": most}))
     if rules.min_depth is not None:
         lines.append(Message("depth (layers with weights) at least {n}", {"n": rules.min_depth}))
     if rules.max_depth is not None:

@@ -144,7 +144,8 @@ def _too_sure(sitting: Sitting, public: Answers) -> Finding | None:
     if not sitting.reading or sitting.convention:
         return None
     sure = float(public.given.max(1).mean())
-    if sure < wilson(public.skill, len(public))[1] + 0.03:
+    at_worst, at_best = wilson(public.skill, len(public))
+    if sure < at_best + 0.03 or at_worst <= 1 / public.given.shape[1]:
         return None
     advice = Message(
         "Train on the whole training set, and stop earlier with "

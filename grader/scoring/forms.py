@@ -69,7 +69,8 @@ def reading_of(outputs: Floats, labels: NDArray[Any]) -> Reading:
         return "probabilities" if scaled_up else "logits"
     # One linear unit fitted to 0 and 1 parts the classes at 0.5; a logit parts them at 0.
     gain = np.mean((outputs[:, 0] > 0.5) == labels) - np.mean((outputs[:, 0] > 0) == labels)
-    return "probabilities" if gain >= 0.1 else "logits"
+    fitted = np.square(outputs[:, 0] - labels).mean() < 0.2
+    return "probabilities" if gain >= 0.1 or (fitted and gain >= 0) else "logits"
 
 
 def probabilities(outputs: Floats, reading: Reading) -> Floats:

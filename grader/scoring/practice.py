@@ -18,6 +18,10 @@ def read_predictions(text: str, classes: tuple[str, ...], expected: int) -> NDAr
     if len(named) == expected:
         return np.array([numbers[name] for name in named], float)
     values = np.array(re.findall(rf"(?<![\w.]){_NUMBER}", text), float)
+    if len(values) == 2 * expected and (np.diff(values[::2]) == 1).all():
+        values = values[1::2]  # Each line starts with its number.
     if len(values) == expected * len(classes):
         return np.asarray(values.reshape(expected, -1).argmax(1), float)
+    if len(classes) == 2 and ((values >= 0) & (values <= 1)).all():
+        return np.asarray(values > 0.5, float)
     return values

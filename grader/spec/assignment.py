@@ -4,13 +4,13 @@ import re
 from datetime import date, datetime, time
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
-from zoneinfo import ZoneInfo
+from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from grader.i18n import Language
 from grader.limits import Limits
-from grader.spec.base import Table
+from grader.spec.base import Table, did_you_mean
 from grader.spec.checks import SHARES, Check, GapCheck, Metric, MetricCheck, PracticeCheck
 from grader.spec.data import Data, Preprocessing
 
@@ -19,8 +19,8 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 def read_due(due: Any) -> Any:
     """A bare date means the end of that day. Text must have the year first, to be unambiguous."""
-    if isinstance(due, str):
-        text = re.sub(r"^(\d{4})[/.](\d\d)[/.]", r"\1-\2-", due.strip().upper())
+    if isinstance(due, str | int | float):
+        text = re.sub(r"^(\d{4})[/.](\d\d)[/.]", r"\1-\2-", str(due).strip().upper())
         try:
             due = datetime.fromisoformat(text) if ":" in text else date.fromisoformat(text)
         except ValueError:
@@ -30,9 +30,18 @@ def read_due(due: Any) -> Any:
     return datetime.combine(due, time(23, 59, 59)) if type(due) is date else due
 
 
+def _known_zone(name: Any) -> Any:
+    if isinstance(name, str):
+        try:
+            return ZoneInfo(name)
+        except (KeyError, ValueError, OSError):
+            raise ValueError(f"no such zone. {did_you_mean(name, available_timezones())}") from None
+    return name
+
+
 class Deadline(Table):
     due: Annotated[datetime, BeforeValidator(read_due)]
-    time_zone: ZoneInfo
+    time_zone: Annotated[ZoneInfo, BeforeValidator(_known_zone)]
     """Applies to `due`, and to the LMS's timestamps where they name no zone."""
     grace_minutes: NonNegativeFloat = 0
     penalty_per_day: Share = 0

@@ -59,6 +59,17 @@ class MetricCheck(_Check):
         earned = [tier.points for tier in self.tiers]
         if earned and (earned != sorted(earned) or earned[-1] != self.points):
             raise ValueError(f"the points of `tiers` must rise to the check's {self.points:g}")
+        if self.relative == "ratio" and (self.metric == "r2" or min(self.bars) <= 0):
+            raise ValueError(
+                "a ratio must be above 0, and cannot apply to r2, which may be negative"
+            )
+        if (
+            self.baseline
+            and self.relative == "difference"
+            and self.metric in SHARES
+            and max(map(abs, self.bars)) >= 1
+        ):
+            raise ValueError("a difference is a share too: 5 points below the baseline is -0.05")
         if self.baseline is None:
             if "relative" in self.model_fields_set:
                 raise ValueError("`relative` needs a `baseline`")

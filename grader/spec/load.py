@@ -1,9 +1,7 @@
 """Reading `assignment.toml`, and saying exactly what is wrong with it."""
 
-import difflib
 import re
 import tomllib
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +11,7 @@ from pydantic_core import ErrorDetails
 from grader.errors import UsageError
 from grader.limits import Limits
 from grader.spec.assignment import Assignment
-from grader.spec.base import Table
+from grader.spec.base import Table, did_you_mean
 from grader.spec.checks import KINDS
 
 _FROM_THE_FOLDER = {"id", "folder"}
@@ -36,12 +34,6 @@ def load_assignment(folder: Path) -> Assignment:
         raise UsageError("\n".join(f"{path}: {_describe(d)}" for d in details)) from None
 
 
-def did_you_mean(word: str, valid: Iterable[str]) -> str:
-    spellings = {option.lower(): option for option in valid}
-    nearest = difflib.get_close_matches(word.lower(), spellings, n=1, cutoff=0)
-    return f"Did you mean `{spellings[nearest[0]]}`?" if nearest else ""
-
-
 def _describe(detail: ErrorDetails) -> str:
     location = list(detail["loc"])
     tag = location.pop(2) if location[:1] == ["checks"] and len(location) > 2 else None
@@ -57,7 +49,7 @@ def _describe(detail: ErrorDetails) -> str:
         case "missing":
             problem = "this key is required."
         case "value_error":
-            problem = f"{detail['ctx']['error']}."
+            problem = f"{detail['ctx']['error']}.".replace("?.", "?")
         case _:
             problem = f"{detail['msg']}; got {detail['input']!r}."
     return f"{key}: {problem}" if key else problem

@@ -121,12 +121,17 @@ def test_a_faulty_function_is_not_the_students_zero(function):
         "prediction\r\n0\r\n1\r\n2\r\n0\r\n1\r\n2\r\n\r\n",
         "\n".join(f"{value:.18e}" for value in [0, 1, 2] * 2),
         str([np.int64(value) for value in [0, 1, 2] * 2]),
+        "id,class\n" + "\n".join(f"{row},{row % 3}" for row in range(6)),
         "Empty\nfull\nHalf full\n" * 2,
         str(np.eye(3)[[0, 1, 2] * 2] * 0.9 + 1e-5),
     ],
 )
 def test_practice_predictions_as_students_print_them(text):
     assert read_predictions(text, ("Empty", "Full", "Half full"), 6).tolist() == [0, 1, 2] * 2
+
+
+def test_practice_predictions_from_one_sigmoid():
+    assert read_predictions("[[0.02]\n [0.97]]", ("cat", "dog"), 2).tolist() == [0, 1]
 
 
 @pytest.mark.parametrize(

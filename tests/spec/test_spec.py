@@ -47,7 +47,11 @@ def check(**keys):
         (BAR + "[limits]\nlayers = 0", ["`limits.layers` must be above 0"]),
         (BAR + "[preprocessing]\nscale = 'minmax'", ["preprocessing.scale", "`min-max`"]),
         (BAR + "[deadline]\ndue = '03/04/2027'\ntime_zone = 'UTC'", ["deadline.due", "year first"]),
-        (BAR + "[deadline]\ndue = 2027-03-04\ntime_zone = 'Lisbon'", ["deadline.time_zone"]),
+        (
+            BAR + "[deadline]\ndue = 2027-03-04\ntime_zone = 'Lisbon'",
+            ["time_zone", "Europe/Lisbon"],
+        ),
+        (check(metric="'accuracy'", baseline="'linear'", bar=-5), ["-0.05"]),
         ("", ["checks: this key is required"]),
         ("= broken", ["line 6"]),
     ],
@@ -64,7 +68,7 @@ def test_a_spec_saved_by_notepad_loads(tmp_path):
     assert (assignment.id, assignment.max_score) == ("toy", 10)
 
 
-@pytest.mark.parametrize("due", ["2027-03-04", "'2027-03-04'", "'2027/03/04'"])
+@pytest.mark.parametrize("due", ["2027-03-04", "'2027-03-04'", "'2027/03/04'", "20270304"])
 def test_a_bare_due_date_means_the_end_of_that_day(tmp_path, due):
     text = f"{HEAD}{BAR}[deadline]\ndue = {due}\ntime_zone = 'Europe/Lisbon'"
     assert load(tmp_path, text).deadline.due == datetime(2027, 3, 4, 23, 59, 59)
