@@ -7,7 +7,7 @@ from typing import Any
 
 from grader.limits import Limits
 from grader.modelfile import causes, dialects, wiring
-from grader.modelfile.kinds import ELEMENTWISE_MERGES, KINDS, PASS_THROUGH, RECURRENT
+from grader.modelfile.kinds import KINDS, MERGES, PASS_THROUGH, RECURRENT
 from grader.modelfile.literals import decode, dtype_policy, plain
 from grader.modelfile.operations import OPERATIONS
 from grader.modelfile.parts import LISTS, Call, OpenShape, Part, Ref, Wiring, leaves
@@ -43,6 +43,11 @@ _NEVER_RUN = frozenset(
     """.split()  # noqa: SIM905
 )
 _FIRST_ARGUMENT = ("inputs", "x", "data", "sequences", "sequence", "query")
+_SEVERAL_INPUTS = (
+    *("Attention", "CustomScaleLayer", "HashedCrossing", "Softmax"),
+    *("Bidirectional", "Cell", "Cells", "RNN", *RECURRENT),
+)
+"""Endings of the kinds, besides merges, that take more tensors than one, such as a state."""
 _CALL_OPTIONS = re.compile(
     r"((attention|query|value|key)_)?mask|initial_state|use_causal_mask|return_attention_scores"
 )
@@ -138,6 +143,7 @@ class _Parser:
             layers = tuple(map(self.part, config["layers"]))
             if not layers:
                 raise causes.unbuilt()
+            require(not any(layer.kind in MERGES for layer in layers))
             graph = wiring.chain(layers[0].kind == "InputLayer", len(layers))
             built = config.get("build_input_shape") or _built_on(entry)
             shape = layers[0].input_shape or _open_shape(built or _built_on(config["layers"][0]))
@@ -189,10 +195,12 @@ class _Parser:
                     raise causes.unknown_setting(part.name, name, "...")
         if part.kind in {*RECURRENT, "RNN", "Bidirectional"} and isinstance(args[0], list):
             args[0], *options["initial_state"] = args[0]
-        if part.kind in (*ELEMENTWISE_MERGES, "Concatenate", "Dot"):
+        if part.kind in MERGES:
             args = [leaves(args)]
-        if part.kind in PASS_THROUGH:
-            return Call((args[0],))
+            require(part.kind != "Subtract" or len(args[0]) == 2)
+        elif part.kind in KINDS and not part.custom and not part.kind.endswith(_SEVERAL_INPUTS):
+            (only,) = leaves(args[0] if part.kind in PASS_THROUGH else args)
+            args, options = [only], {} if part.kind in PASS_THROUGH else options
         for leaf in leaves([args, options]):
             if not isinstance(leaf, Ref):
                 plain(leaf)

@@ -145,7 +145,9 @@ def _graph_arguments(config: dict[str, Any], tensors: Any) -> tuple[list[Any], d
     args, node = leaves(tensors), config["node_def"]
     for index, constant in sorted(config["constants"].items()):
         args.insert(int(index), decode(constant))
-    options = {key: next(iter(value.values()), None) for key, value in node.get("attr", {}).items()}
+    options: dict[str, Any] = {
+        key: next(iter(value.values()), None) for key, value in node.get("attr", {}).items()
+    }
     require(options.get("data_format", _NHWC) == _NHWC)
     if node["op"] == "StridedSlice":
         return [args[0], _slice_key(options, *args[1:])], {}

@@ -50,7 +50,8 @@ PASS_THROUGH = frozenset(
 )
 """Layers that return their input at inference. They keep no settings."""
 
-ELEMENTWISE_MERGES = ("Add", "Average", "Maximum", "Minimum", "Multiply", "Subtract")
+_ELEMENTWISE = ("Add", "Average", "Maximum", "Minimum", "Multiply", "Subtract")
+MERGES = (*_ELEMENTWISE, "Concatenate", "Dot")
 
 _ON, _OFF = Setting(flag, True), Setting(flag, False)
 _SIZE = Setting(size)
@@ -201,7 +202,7 @@ KINDS: Mapping[str, Kind] = {
     "Permute": Kind(shapes.permute, {"dims": Setting(several(size))}),
     "RepeatVector": Kind(shapes.repeat_vector, {"n": _SIZE}),
     # Merges
-    **dict.fromkeys(ELEMENTWISE_MERGES, Kind(shapes.merge)),
+    **dict.fromkeys(_ELEMENTWISE, Kind(shapes.merge)),
     "Concatenate": Kind(shapes.concatenate, {"axis": _AXIS}),
     "Dot": Kind(shapes.dot, {"axes": Setting(each_axis(2, whole)), "normalize": _OFF}),
     # Preprocessing

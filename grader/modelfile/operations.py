@@ -25,7 +25,7 @@ from grader.modelfile.settings import (
     whole,
     word,
 )
-from grader.modelfile.shapes import position, reshaped
+from grader.modelfile.shapes import concatenate, position, reshaped
 
 _BATCH = 7919
 """Stands for the batch size while shapes are worked out. No layer is likely to be this wide."""
@@ -55,9 +55,8 @@ def _reduce(x: NDArray[Any], axis: Any, keepdims: bool) -> Shape:
 
 
 def _concatenate(xs: Sequence[NDArray[Any]], axis: int) -> Shape:
-    shape = list(np.shape(xs[0]))
-    shape[axis] = sum(np.shape(x)[axis] for x in xs)
-    return tuple(shape)
+    (batch,) = {np.shape(x)[0] for x in xs}
+    return (batch, *concatenate({"axis": axis}, [np.shape(x)[1:] for x in xs]).outputs[0])
 
 
 def _stack(xs: Sequence[NDArray[Any]], axis: int) -> Shape:

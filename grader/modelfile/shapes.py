@@ -159,6 +159,8 @@ def margins(settings: Settings, inputs: Sequence[Shape]) -> Built:
 def normalization(settings: Settings, inputs: Sequence[Shape]) -> Built:
     """Every layer whose weights run along its `axis`."""
     shape, axis = inputs[0], settings["axis"]
+    mean, variance = (np.array(settings.get(name)) for name in ("mean", "variance"))
+    require((mean.shape, mean.dtype) == (variance.shape, variance.dtype))
     axes = (axis,) if isinstance(axis, int) else axis or ()
     along = tuple(shape[index] for index in sorted(position(axis, shape) for axis in axes))
     names = ("gamma", "beta", "scale", "mean", "variance", "moving_mean", "moving_variance")

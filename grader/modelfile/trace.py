@@ -8,7 +8,7 @@ from typing import Any
 from grader.limits import Limits
 from grader.model import Shape
 from grader.modelfile import causes, operations
-from grader.modelfile.kinds import KINDS, PASS_THROUGH, RECURRENT
+from grader.modelfile.kinds import KINDS, RECURRENT
 from grader.modelfile.network import INPUT, Tensor
 from grader.modelfile.parts import Call, Part, Ref, Wiring, leaves, substitute
 from grader.modelfile.settings import require
@@ -127,6 +127,8 @@ class Trace:
         for key, inner in wiring.calls.items():
             resolved = Call(*substitute((inner.args, inner.kwargs), Ref, tensor))
             made[key] = self._apply(plan, model.inner["layers"][key.layer], resolved, repeats)
+            if model.kind == "Sequential" and len(made[key]) > 1:
+                raise causes.several_ends(1, len(made[key]))
         return [tensor(ref) for ref in wiring.outputs]
 
     def _shapes(
@@ -160,7 +162,6 @@ class Trace:
             self._budget.charge(parameters=sum(map(math.prod, weights)))
         require(self.weight_shapes.setdefault(part, weights) == weights)
         self._budget.charge(values=built.scratch)
-        require(part.kind not in PASS_THROUGH or len(inputs) == 1)
         return tuple(built.outputs)
 
     def _both_ways(self, part: Part, inputs: list[Shape]) -> Shapes | None:

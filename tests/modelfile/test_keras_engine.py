@@ -48,7 +48,7 @@ def with_block(tmp_path):
 def test_an_instructor_can_supply_a_custom_layer(name, with_block, tmp_path):
     source, model = with_block
     model.save(tmp_path / name)
-    with pytest.raises(Refusal, match="Block is a custom layer"):
+    with pytest.raises(Refusal, match="`Block` is a custom layer"):
         open_local(ModelFile(tmp_path / name), Limits())
     opened = open_local(ModelFile(tmp_path / name), Limits(), None, source)
     x, y = zoo.probe(model)
@@ -82,7 +82,11 @@ def test_broken_instructor_code_is_not_the_students_fault(with_block, tmp_path):
     ],
 )
 def test_what_only_keras_can_size_is_refused_before_it_is_allocated(entry, code, tmp_path):
-    weights = {"layers/einsum_dense/vars/0": np.ones((4, 2))} if code == "wrong-weights" else {}
+    weights = (
+        {"layers/einsum_dense/vars/0": np.ones((4, 2))}
+        if entry["class_name"] == "EinsumDense"
+        else {}
+    )
     content = keras_file(sequential(entry, shape=(4,)), handmade.hdf5(lambda f: f.update(weights)))
     (tmp_path / "model").write_bytes(content)
     with pytest.raises(Refusal) as caught:

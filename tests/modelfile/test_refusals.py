@@ -80,6 +80,26 @@ def test_a_students_own_attention_in_an_h5_file_is_named_as_custom(tmp_path):
     assert refusal_of(tmp_path / "model").code == "custom-layer"
 
 
+@pytest.mark.parametrize(
+    "entry",
+    [
+        layer("Subtract"),
+        layer("Normalization", mean=0.5),
+        layer("MaxPooling1D", pool_size=3),
+        layer("Reshape", target_shape=[3]),
+    ],
+)
+def test_a_layer_that_cannot_take_its_input_reaches_no_engine(tmp_path, entry):
+    (tmp_path / "model").write_bytes(keras_file(sequential(entry, *usual_layers())))
+    assert refusal_of(tmp_path / "model").status == "review"
+
+
+def test_a_sequential_model_that_also_returns_a_state_has_several_outputs(tmp_path):
+    config = sequential(layer("GRU", units=2, return_state=True))
+    (tmp_path / "model").write_bytes(keras_file(config))
+    assert refusal_of(tmp_path / "model").code == "several-inputs-or-outputs"
+
+
 def test_folders_that_are_not_models(tmp_path):
     assert refusal_of(tmp_path).code == "empty-file"
     (tmp_path / "saved_model.pb").write_bytes(b"\x08\x01\x12\x00")
