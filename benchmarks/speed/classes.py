@@ -58,7 +58,7 @@ CLASSES = {
         ),
         Class("iris", "iris", (Group(2000, "flat", (8, 32)),)),
         Class("mobilenet", "cats-dogs", (Group(10, "mobilenet", (32, 128)),)),
-        Class("lstm", "mnist", (Group(20, "lstm", (32, 64), (32,), 4),)),
+        Class("lstm", "mnist", (Group(10, "lstm", (32, 64), (32,), 4),)),
     )
 }
 

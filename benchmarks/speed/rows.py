@@ -135,7 +135,7 @@ ROWS = dict(
         _class_row("cats-dogs-cnn", 40, "cats-and-dogs CNNs", "2×, aim 3×"),
         _class_row("iris", 300, "Iris models", "3×, aim 5×"),
         _class_row("mobilenet", 10, "models on a MobileNetV2 base", "2×, aim 3×"),
-        _class_row("lstm", 20, "LSTMs, which need the Keras engine", "0.7×, aim 1×"),
+        _class_row("lstm", 10, "LSTMs, which need the Keras engine", "0.7×, aim 1×"),
     ]
 ) | {
     "held-out": Row(

@@ -72,7 +72,7 @@ def _mapped_inputs(line: socket.socket, request: Header) -> "Floats":
     import numpy as np
 
     _, (descriptor,), _, _ = socket.recv_fds(line, 1, 1)
-    memory = mmap.mmap(descriptor, 0, mmap.MAP_PRIVATE, mmap.PROT_READ)
+    memory = mmap.mmap(descriptor, 0, mmap.MAP_PRIVATE | mmap.MAP_POPULATE, mmap.PROT_READ)
     os.close(descriptor)
     return np.frombuffer(memory, np.float32).reshape(request["shape"])
 

@@ -7,6 +7,7 @@ import psutil
 import pytest
 
 from grader.errors import Refusal, UsageError
+from grader.grading.progress import Progress
 from grader.inference.cluster import Cluster
 from grader.inference.parcel import Parcel
 from grader.inference.workers import Workers
@@ -85,3 +86,20 @@ def test_models_move_on_when_a_worker_is_killed(jobs, local, tmp_path):
             for model, (_, _, expected) in zip([first, second], local, strict=False):
                 assert model.predict(INPUTS).tobytes() == expected
         assert answers(cluster, jobs) == local
+
+
+def test_a_class_gets_the_same_grades_though_a_worker_is_killed(toy, tmp_path):
+    class Killer(Progress):
+        def advance(self, assignment, done, total):
+            if done == 4:
+                dask.workers[0].kill()
+
+    folder = toy.batch(
+        {f"{name}.keras": name for name in ["broken", *(f"n{n}" for n in range(20))]}
+    )
+    toy.check(folder, trial=True, out=toy.root / "here")
+    with dask_cluster(tmp_path) as dask:
+        toy.check(folder, cluster=dask.address, progress=Killer())
+        assert dask.workers[0].poll() is not None
+    assert toy.grades() == toy.grades("here/blobs")
+    assert {row["status"] for row in toy.grades().values()} == {"passed", "invalid"}

@@ -3,6 +3,7 @@
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cached_property
 from math import prod
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from grader.inference.onnx_engine.graph import Graph
 from grader.inference.onnx_engine.translate import translate
 from grader.modelfile.network import Network
 
@@ -17,7 +19,9 @@ from grader.modelfile.network import Network
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import onnxruntime as ort
 
+_MB = 1 << 20
 _FATAL_ONLY = 4
+_MOST_THREADS = 8
 _WORTH_SHARING = 0.05
 """Seconds of work from which a second core repays its thread and buffers."""
 
@@ -27,7 +31,7 @@ class OnnxEngine:
 
     def __init__(self, network: Network) -> None:
         self._graph, self._output = translate(network)
-        self._batch = _batch_size(network, "Conv" in self._graph.operators)
+        self._batch = _batch_size(network, self._graph)
 
     def run(self, x: NDArray[np.float32], cores: int = 1) -> NDArray[np.float32]:
         """Each batch is the same, and run by one thread, however many `cores` share the work."""
@@ -42,11 +46,12 @@ class OnnxEngine:
         run_batch(0)
         rest = range(self._batch, len(x), self._batch)
         if cores > 1 and (time.thread_time() - began) * len(rest) > _WORTH_SHARING:
-            with ThreadPoolExecutor(min(cores, 8)) as threads:
+            # Threads take more memory, and whether a model fits must not depend on idle cores.
+            with suppress(Exception), ThreadPoolExecutor(min(cores, _MOST_THREADS)) as threads:
                 list(threads.map(run_batch, rest))
-        else:
-            for start in rest:
-                run_batch(start)
+                return outputs
+        for start in rest:
+            run_batch(start)
         return outputs
 
     @cached_property
@@ -63,7 +68,11 @@ class OnnxEngine:
         return ort.InferenceSession(model, options, ["CPUExecutionProvider"], enable_fallback=0)
 
 
-def _batch_size(network: Network, convolves: bool) -> int:
+def _batch_size(network: Network, graph: Graph) -> int:
+    """Convolutions like a batch that stays in the cache; a large kernel likes to be read seldom."""
     shapes = [network.input_shape, *(shape for n in network.nodes for shape in n.shapes or ())]
-    largest = 4 * max(map(prod, shapes))
-    return max(1, min(32, (4 << 20) // largest) if convolves else min(256, (16 << 20) // largest))
+    example = 4 * max(map(prod, shapes))
+    if "Conv" not in graph.operators:
+        return max(1, min(256, 16 * _MB // example))
+    kernel = max((weight.nbytes for weight in graph.weights.values()), default=0)
+    return max(1, min(32, min(max(kernel, 4 * _MB), 32 * _MB) // example))
