@@ -28,6 +28,7 @@ class Delivery:
     entries: list[Entry] = field(default_factory=list)
     submitted: datetime | None = None
     late: bool = False
+    receipt: str = ""
 
 
 def choose(
@@ -68,6 +69,7 @@ def choose(
             assignment=named(best.entry),
             passed_over=tuple(others[:_NAMED_AT_MOST]),
             practice=practice,
+            receipt=delivery.receipt,
         )
         submissions.append(_with_file(submission, best, unpacker))
     links = [c.entry.shown for c in found if c.entry.kind == "link"][:_NAMED_AT_MOST]

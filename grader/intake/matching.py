@@ -53,9 +53,12 @@ def enrol(students: Iterable[Student], roster: Sequence[Student]) -> Enrolment:
 
 
 def doubt(lines: list[int], roster: Sequence[Student]) -> str:
-    if len(lines) == 1:
-        return f"may be {roster[lines[0]].id}, but so may another submission"
-    return f"could be {' or '.join(roster[i].id for i in lines[:5])}"
+    people = [
+        e.id if e.name in e.id else f"{e.name} ({e.id})" for e in (roster[i] for i in lines[:5])
+    ]
+    if len(people) == 1:
+        return f"may be {people[0]}, but so may another submission"
+    return f"could be {' or '.join(people)}"
 
 
 def match(students: Sequence[Student], roster: Sequence[Student]) -> Matches:

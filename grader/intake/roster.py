@@ -138,7 +138,8 @@ def _student(cells: dict[str, str], system: str) -> Student | None:
         return None
     if not (system or email) and {heading(name), heading(number)} & _SUMS:
         return None
-    identity = "_".join(filter(None, (name, lms_id or number or username or email)))
+    # As near as can be to the id that their submission would give.
+    identity = f"{name}_{lms_id}".lstrip("_") if lms_id else username or number or email or name
     if not identity:
         return None
     return Student(identity, name, system, lms_id, username, email, number, cells.get("group", ""))

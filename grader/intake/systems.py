@@ -21,9 +21,9 @@ from grader.people import Student
 
 _MOODLE = re.compile(r"(.*?)(?:_(\d+))?_+assignsubmission_[a-z]+(?:_(.*))?", re.DOTALL)
 _CANVAS = re.compile(
-    r"(.*?)_(LATE_|late_)?([1-9]\d*)_(?:[1-9]\d*_(.+)|((?:text|link)\.html))", re.DOTALL
+    r"(.*?)_(LATE_|late_)?([1-9]\d*)_(?:([1-9]\d*)_(.+)|((?:text|link)\.html))", re.DOTALL
 )
-_CANVAS_ANONYMOUS = re.compile(r"(LATE_)?anon_([A-Za-z0-9]{5})_(?:\d+_)?(.+)", re.DOTALL)
+_CANVAS_ANONYMOUS = re.compile(r"(LATE_)?anon_([A-Za-z0-9]{5})_(?:(\d+)_)?(.+)", re.DOTALL)
 _BLACKBOARD = re.compile(r"(.+_.+?)_[^\W\d_]+_(\d{4}(?:-\d\d){5})(?:_(.+)|(\.txt)|)", re.DOTALL)
 _RECEIPT = re.compile(r"[^:\n]+: *(.*) \((.+)\)\s*$", re.MULTILINE)
 _BRIGHTSPACE = re.compile(r"(\d+)-\d+ - (.+?) - ([^-]*\d{4}.*?)(?: - (.+))?", re.DOTALL)
@@ -41,6 +41,7 @@ class Label:
     submitted: datetime | None = None
     late: bool = False
     attempt: str = ""
+    receipt: str = ""
 
 
 Reader = Callable[[str], Label | None]
@@ -93,8 +94,11 @@ def _sort(system: str, entries: list[Entry], reader: Reader) -> Layout:
             label = labels[part] if part in labels else labels.setdefault(part, reader(part))
             if label is None or "/" in part:  # What is left of a path that leads out.
                 continue
+            key = label.student.id, label.attempt
             fresh = Delivery(label.student, [], label.submitted, label.late)
-            delivery = deliveries.setdefault((label.student.id, label.attempt), fresh)
+            delivery = deliveries.setdefault(key, fresh)
+            if int(label.receipt or 0) > int(delivery.receipt or 0):  # The last file's stands.
+                deliveries[key] = replace(delivery, receipt=label.receipt)
             if parts := (*filter(None, [label.file]), *entry.parts[depth + 1 :]):
                 delivery.entries.append(entry.at(parts))
             break
@@ -122,10 +126,10 @@ def _moodle(part: str) -> Label | None:
 def _canvas(part: str) -> Label | None:
     if match := _CANVAS_ANONYMOUS.fullmatch(part):
         student = Student(f"anon_{match[2]}", "", "canvas", match[2])
-        return Label(student, match[3], late=bool(match[1]))
+        return Label(student, match[4], late=bool(match[1]), receipt=match[3] or "")
     if match := _CANVAS.fullmatch(part):
         student = _numbered("canvas", match[1], match[3])
-        return Label(student, match[4] or match[5], late=bool(match[2]))
+        return Label(student, match[5] or match[6], late=bool(match[2]), receipt=match[4] or "")
     return None
 
 

@@ -54,6 +54,10 @@ def test_rosters_as_people_save_them(roster, rows, options):
     assert details(roster(rows, **options)) == EXPECTED
 
 
+def test_an_absent_student_goes_by_the_rosters_own_id(roster):
+    assert [student.id for student in enrol([], roster(ROWS)).absent] == ["007", "12"]
+
+
 def test_a_workbook(tmp_path):
     book = Workbook()
     for row in (*ROWS[:2], [12, *ROWS[2][1:]]):

@@ -102,6 +102,7 @@ def test_canvas_flags(take):
         ("cy_8", False, "n_1_2_x.keras"),
         ("di_9", False, "link.html"),
     ]
+    assert [s.receipt for s in intake.submissions] == ["3", "1", "2", ""]
 
 
 @pytest.mark.parametrize(
