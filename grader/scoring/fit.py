@@ -29,7 +29,7 @@ def class_order(sitting: Sitting) -> Finding | None:
         return None
     classes, public = sitting.exam.assignment.classes, sitting.public
     meant, accuracy = best_order(public)
-    if accuracy < max(public.skill + GAIN, 1 / len(classes) + 1.5 * GAIN):
+    if accuracy < max(public.skill, 1 / len(classes)) + GAIN:
         return None
     message = Message(
         "Your model's outputs stand for {theirs}, in that order; the assignment's order is {ours}. "

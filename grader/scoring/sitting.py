@@ -91,7 +91,9 @@ class Sitting:
 
 def on_expected_scale(as_specified: Sitting) -> Sitting:
     """The sitting to grade. It never depends on the bars, so a new rubric needs no new answers."""
-    needed = max(as_specified.public.skill, 0) + GAIN - 1e-9
+    # A model with its classes swapped gains by falling to chance, which is no sign of its scale.
+    chance = 1 / len(classes) if (classes := as_specified.exam.assignment.classes) else 0
+    needed = max(as_specified.public.skill, chance) + GAIN - 1e-9
     if needed > 1:
         return as_specified
     accepted = as_specified.exam.accepted

@@ -80,6 +80,12 @@ def test_a_picture_model_is_graded_on_the_scale_it_expects(to_pixels, convention
     assert (result.findings[0].code, result.findings[0].kind) == ("input-scaling", "problem")
 
 
+def test_falling_to_chance_on_another_scale_is_no_gain():
+    right = reads_red(lambda x: 255 * x).answer
+    result = assess(Formula(lambda x: np.roll(right(x), 1, 1), (4, 6, 3)), picture_exam())
+    assert (result.convention, codes(result)[0]) == (None, "class-order")
+
+
 def test_another_convention_is_diagnosed_but_counts_only_where_the_spec_accepts_it():
     model = reads_red(lambda x: 255 * x, channel=2)
     result = assess(model, picture_exam())
