@@ -60,7 +60,9 @@ class OnnxEngine:
         options = ort.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = _FATAL_ONLY
-        if "Conv" not in graph.operators:  # Then there is nothing to gain from optimising.
+        options.enable_mem_pattern = False  # It would allocate every buffer a second time.
+        if "Conv" not in graph.operators:  # A few large batches repay no preparation.
+            options.add_session_config_entry("session.disable_prepacking", "1")
             options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         self._weights = [ort.OrtValue.ortvalue_from_numpy(w) for w in graph.weights.values()]
         options.add_external_initializers(list(graph.weights), self._weights)
@@ -73,6 +75,6 @@ def _batch_size(network: Network, graph: Graph) -> int:
     shapes = [network.input_shape, *(shape for n in network.nodes for shape in n.shapes or ())]
     example = 4 * max(map(prod, shapes))
     if "Conv" not in graph.operators:
-        return max(1, min(256, 16 * _MB // example))
+        return max(1, min(1024, 16 * _MB // example))
     kernel = max((weight.nbytes for weight in graph.weights.values()), default=0)
     return max(1, min(32, min(max(kernel, 4 * _MB), 32 * _MB) // example))
