@@ -8,18 +8,16 @@ from tempfile import TemporaryDirectory
 
 from grader.course import Course
 from grader.dataset import Dataset
-from grader.errors import Refusal, WorkerError
+from grader.errors import WorkerError
 from grader.files import write_atomically
 from grader.gradebook import Attempt, open_database
 from grader.gradescope.contents import unpack
 from grader.gradescope.results import Json, results
 from grader.grading.digest import model_digest
-from grader.grading.marker import Marker
-from grader.i18n import Message
+from grader.grading.marker import Marker, not_handed_in
 from grader.inference.workers import Workers
 from grader.intake import collect
 from grader.result import Result
-from grader.scoring import refused
 from grader.spec.assignment import Integrity
 
 
@@ -32,13 +30,7 @@ def grade(root: Path) -> Json:
         intake = collect([root / "submission"], Path(scratch), [name], assignment.limits, name, "-")
         [submission] = intake.submissions
         if (file := submission.file) is None:
-            message = Message(
-                'No model was handed in. Save yours with `model.save("{name}.keras")` and hand in '
-                "that file.",
-                {"name": name},
-            )
-            nothing = refused(Refusal("invalid", "missing", message), assignment)
-            return results(assignment, submission, replace(nothing, status="missing"), None)
+            return results(assignment, submission, not_handed_in(assignment), None)
         attempt = Attempt("", model_digest(file), "", practice=submission.practice)
 
         def judged(data: Dataset) -> Result:

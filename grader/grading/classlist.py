@@ -8,11 +8,9 @@ from typing import TypeVar
 from grader.gradebook import Attempt, Book, Extension, Mark
 from grader.grading.attempts import counting, days_late, is_stray
 from grader.grading.identity import owner_of
-from grader.grading.marker import not_graded
-from grader.i18n import Message
+from grader.grading.marker import not_graded, not_handed_in
 from grader.intake import enrol
 from grader.people import Override, Standing, Student
-from grader.result import Finding, Result
 from grader.spec import Assignment
 
 Record = TypeVar("Record", Mark, Extension)
@@ -80,13 +78,7 @@ def _standing(
     if attempts:
         standing = _earned(student, assignment, attempts, extension)
     else:
-        message = Message(
-            'No model was handed in. Save yours with `model.save("{name}.keras")` and hand in '
-            "that file.",
-            {"name": assignment.id},
-        )
-        nothing = Result("missing", 0.0, assignment.max_score, (), (Finding("missing", message),))
-        standing = Standing(student, nothing, 0.0)
+        standing = Standing(student, not_handed_in(assignment), 0.0)
     if mark is None:
         return standing
     outdated = standing.result.hashes.get("model") != mark.model

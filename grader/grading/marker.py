@@ -179,6 +179,15 @@ def job_for(file: ModelFile, exam: Exam, engine: Engine | None = None) -> Job:
     return Job(file, exam.assignment.limits, exam.dataset.input_shape, custom, engine)
 
 
+def not_handed_in(assignment: Assignment) -> Result:
+    message = Message(
+        'No model was handed in. Save yours with `model.save("{name}.keras")` and hand in '
+        "that file.",
+        {"name": assignment.id},
+    )
+    return Result("missing", 0.0, assignment.max_score, findings=(Finding("missing", message),))
+
+
 def not_graded(assignment: Assignment) -> Result:
     message = Message(
         "The grader could not finish with your file. This is not your fault and costs you "

@@ -4,11 +4,11 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
-from unicodedata import normalize
 
 from grader.errors import UsageError
 from grader.intake.names import words
 from grader.people import Student
+from grader.tables.columns import tidy
 from grader.tables.rows import Sheet, read_sheet
 
 # Headers as `heading` spells them. Of two that a sheet has, the earlier here is used.
@@ -82,9 +82,8 @@ def read_class_sheet(path: Path) -> ClassSheet:
 
 
 def _tidy(cell: str) -> str:
-    visible = normalize("NFC", cell).replace("\u200b", "").replace("\ufeff", "")
     # A script that has read an id as a number writes it back as `1007.0`.
-    return re.sub(r"^(\d+)\.0$", r"\1", " ".join(visible.split()))
+    return re.sub(r"^(\d+)\.0$", r"\1", tidy(cell))
 
 
 def _is_note(text: str) -> bool:

@@ -5,23 +5,12 @@ import numpy as np
 from grader.i18n import Message
 from grader.result import CheckResult, Finding
 from grader.scoring.checks import reaches
-from grader.scoring.metrics import Answers, wilson
+from grader.scoring.metrics import Answers, best_order, wilson
 from grader.scoring.sitting import GAIN, SAMPLE, Sitting, Unavailable
 from grader.scoring.wording import METRIC_NAMES, figure
 from grader.spec.checks import Metric
 
 _CLOSER_LOOK = 512
-
-
-def best_order(answers: Answers) -> tuple[list[int], float]:
-    """The class that each output seems to stand for, and the accuracy when read that way."""
-    meant = [0] * len(answers.confusion)
-    cells = answers.confusion + 0.5 * np.eye(len(meant))  # Ties keep the assignment's order.
-    for _ in meant:
-        label, output = np.unravel_index(cells.argmax(), cells.shape)
-        meant[output] = int(label)
-        cells[label, :] = cells[:, output] = -1
-    return meant, float(np.mean(np.take(meant, answers.predicted) == answers.truth))
 
 
 def class_order(sitting: Sitting) -> Finding | None:

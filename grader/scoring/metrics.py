@@ -121,6 +121,17 @@ class Answers:
         return np.asarray(error.mean(1))
 
 
+def best_order(answers: Answers) -> tuple[list[int], float]:
+    """The class that each output seems to stand for, and the accuracy when read that way."""
+    meant = [0] * len(answers.confusion)
+    cells = answers.confusion + 0.5 * np.eye(len(meant))  # Ties keep the assignment's order.
+    for _ in meant:
+        label, output = np.unravel_index(cells.argmax(), cells.shape)
+        meant[output] = int(label)
+        cells[label, :] = cells[:, output] = -1
+    return meant, float(np.mean(np.take(meant, answers.predicted) == answers.truth))
+
+
 def wilson(share: float, examples: int) -> tuple[float, float]:
     """Wilson's 95% score interval."""
     pull = _Z**2 / examples

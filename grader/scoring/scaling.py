@@ -7,8 +7,7 @@ import numpy as np
 
 from grader.i18n import Message
 from grader.result import Finding
-from grader.scoring.fit import best_order
-from grader.scoring.metrics import Answers
+from grader.scoring.metrics import Answers, best_order
 from grader.scoring.sitting import GAIN, Sitting, best_of
 from grader.scoring.wording import METRIC_NAMES, figure
 from grader.spec.checks import Metric

@@ -12,7 +12,7 @@ from grader.model import Inputs, Model
 from grader.result import Split
 from grader.scoring.exam import Exam
 from grader.scoring.forms import Reading, probabilities, reading_of
-from grader.scoring.metrics import Answers, Floats
+from grader.scoring.metrics import Answers, Floats, best_order
 from grader.spec.data import Convention
 
 SAMPLE = 128
@@ -91,9 +91,11 @@ class Sitting:
 
 def on_expected_scale(as_specified: Sitting) -> Sitting:
     """The sitting to grade. It never depends on the bars, so a new rubric needs no new answers."""
-    # A model with its classes swapped gains by falling to chance, which is no sign of its scale.
-    chance = 1 / len(classes) if (classes := as_specified.exam.assignment.classes) else 0
-    needed = max(as_specified.public.skill, chance) + GAIN - 1e-9
+    public = as_specified.public
+    needed = max(public.skill, 0) + GAIN - 1e-9
+    if as_specified.reading and public.finite:
+        # With its classes swapped, a model gains on any scale that confuses it.
+        needed = max(needed, 1 / public.given.shape[1] + GAIN, best_order(public)[1])
     if needed > 1:
         return as_specified
     accepted = as_specified.exam.accepted

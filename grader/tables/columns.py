@@ -75,7 +75,7 @@ class DataTable:
 def read_table(path: Path) -> DataTable:
     """Titles above the table, notes and totals below it, and empty columns are left out."""
     sheet = read_sheet(path)
-    rows = {n: [_tidy(cell) for cell in row] for n, row in sheet.rows.items()}
+    rows = {n: [tidy(cell) for cell in row] for n, row in sheet.rows.items()}
     header, body = header_and_body(path, rows, sheet.delimiter)
     columns: list[Column] = []
     for i, texts in enumerate(zip(*body.values(), strict=True)):
@@ -94,6 +94,6 @@ def read_table(path: Path) -> DataTable:
     return DataTable(path, tuple(columns), tuple(body), bool(header), mark)
 
 
-def _tidy(cell: str) -> str:
+def tidy(cell: str) -> str:
     visible = unicodedata.normalize("NFC", cell).replace("\u200b", "").replace("\ufeff", "")
     return " ".join(visible.split())
