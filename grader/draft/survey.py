@@ -26,6 +26,7 @@ from grader.spec.data import Data
 from grader.tables.columns import Column, DataTable, read_table
 
 _SERIAL = re.compile(r"(?i:#|id|idx|index|no\.?|nr\.?|n[º°]|row|unnamed: 0|.*[ _-]id)|.*[a-z]I[dD]")
+_TIME = re.compile(r"(?i)\b(x|t|time|step|hour|day|week|month|dia|giorno|hari)s?\b")
 _TARGET = re.compile(r"\b(y|output|price|cost|value|score|sales|yield|preço|prezzo|harga)\b")
 
 
@@ -106,7 +107,7 @@ def _is_useless(column: Column, table: DataTable, as_label: bool = False) -> boo
     counts_rows = list(column.cells.values()) in (
         [str(number) for number in range(start, start + distinct)] for start in (0, 1)
     )
-    return bool(_SERIAL.fullmatch(column.name)) or (counts_rows and column.name == "column 1")
+    return bool(_SERIAL.fullmatch(column.name)) or (counts_rows and not _TIME.search(column.name))
 
 
 def _holds_classes(table: DataTable, labels: list[Column]) -> bool:

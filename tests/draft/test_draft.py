@@ -34,6 +34,8 @@ TREES = ('Ash "tall"', "elm", "oak")
         ("Id,label,a,note", "{n},{k},{a},seen on day {n}", ("0", "1", "2"), "a label"),
         ("a,b,z,y,x", "{a},{b},{one_hot}", ("z", "y", "x"), "a b z y x"),
         ("side,a,price", "{side},{a},{b}", (), "side=n side=s a price"),
+        ("Sample,a,tree", "{n},{a},{name}", TREES, "a tree"),
+        ("day,a,price", "{n},{a},{b}", (), "day a price"),
         ("", "{n} {a}", (), "column 1 column 2"),
     ],
 )
