@@ -48,7 +48,7 @@ class CachedModel(ExitStack):
         self._refusal: Refusal | None = None
         self.callback(self._save)
 
-    @cached_property
+    @property
     def summary(self) -> Summary:
         return self._stored.summary() if self._stored else self._open().summary
 

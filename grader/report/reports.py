@@ -41,7 +41,7 @@ class Reports:
         record |= result_json(standing, self._assignment.language)
         folder, name = self._folder / STUDENTS, self._names.of(standing.student.id)
         _write(folder / f"{name}.html", self.page(standing))
-        _write(folder / f"{name}.json", json.dumps(record, allow_nan=False, indent=1) + "\n")
+        _write(folder / f"{name}.json", json.dumps(record, allow_nan=False) + "\n")
 
     def write_class(
         self,

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from copy import copy
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +31,10 @@ class Sitting:
         self.convention = convention
         self._outputs: dict[str, Floats] = {}
         self._answers: dict[tuple[Split, int | None], Answers] = {}
+        # Not `cached_property`: on Python 3.11 all instances share its lock, and these two wait
+        # for a worker.
+        self._public: Answers | None = None
+        self._reading: Reading | None = None
 
     def answers(self, split: Split, count: int | None = None) -> Answers:
         """For the first `count` examples of a split, or all of them."""
@@ -52,17 +55,20 @@ class Sitting:
             self._outputs[inputs.key] = outputs.reshape(len(outputs), -1)
         return self._outputs[inputs.key]
 
-    @cached_property
+    @property
     def public(self) -> Answers:
-        return self.answers("train", SAMPLE) + self.answers("validation", SAMPLE)
+        if self._public is None:
+            self._public = self.answers("train", SAMPLE) + self.answers("validation", SAMPLE)
+        return self._public
 
-    @cached_property
+    @property
     def reading(self) -> Reading | None:
-        if not self.exam.assignment.classes:
-            return None
-        outputs = np.vstack([self._raw(split, SAMPLE) for split in _PUBLIC])
-        labels = np.concatenate([self.exam.examples(split, SAMPLE).y for split in _PUBLIC])
-        return reading_of(outputs, labels)
+        """None for a regression."""
+        if self._reading is None and self.exam.assignment.classes:
+            outputs = np.vstack([self._raw(split, SAMPLE) for split in _PUBLIC])
+            labels = np.concatenate([self.exam.examples(split, SAMPLE).y for split in _PUBLIC])
+            self._reading = reading_of(outputs, labels)
+        return self._reading
 
     def through(self, model: Model) -> "Sitting":
         """The same sitting, with further questions put to `model`."""
