@@ -116,3 +116,17 @@ def test_the_self_check_says_what_the_grader_will(small, kernel, curve, tmp_path
     for file, result in zip(files, grade_files(small, curve.assignment, files), strict=True):
         shown = " ".join(kernel.execute(f"lab.check({file.path.name!r})").split())
         assert result.findings[0].message.render() in shown
+
+
+def test_the_instructors_layers_reach_the_notebook_and_its_self_check(course, kernel, tmp_path):
+    (course.root / "assignments/curve/layers.py").write_text(
+        "import keras\n\n"
+        "class Double(keras.layers.Layer):\n    def call(self, x):\n        return 2 * x\n"
+    )
+    handout = build(course, course.assignment("curve"))
+    handout.write(tmp_path / "handout")
+    kernel.start_afresh(tmp_path / "handout")
+    kernel.execute(f"{set_up(handout)}\nfrom layers import Double")
+    kernel.execute("model = keras.Sequential([keras.Input((1,)), Double(), layers.Dense(1)])")
+    kernel.execute("model.save('curve.keras')")
+    assert "✗ Mean squared error" in kernel.execute("lab.check('curve.keras')")
