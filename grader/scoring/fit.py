@@ -20,6 +20,11 @@ def class_order(sitting: Sitting) -> Finding | None:
     meant, accuracy = best_order(public)
     if accuracy < max(public.skill, 1 / len(classes)) + GAIN:
         return None
+    # A half-trained model can gain by luck, but then the moved classes are not all found.
+    moved = [(label, output) for output, label in enumerate(meant) if label != output]
+    found = [3 * public.confusion[cell] >= public.confusion[cell[0]].sum() for cell in moved]
+    if np.mean(found) < 0.7:
+        return None
     message = Message(
         "Your model's outputs stand for {theirs}, in that order; the assignment's order is {ours}. "
         "Read your way, its accuracy on public examples is {after:.1%}, not {before:.1%}. Train "
