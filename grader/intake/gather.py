@@ -83,7 +83,7 @@ def _kept_apart(paths: list[Path], layouts: list[Layout], assignments: Assignmen
         for i, layout in enumerate(layouts)
         if layout.name == "plain" and len(layout.deliveries) == 1
     }
-    holders = {i: _holder(paths[i]) for i in lone}
+    holders = {i: _holder(paths[i], lone[i].student.id, assignments) for i in lone}
     counts = Counter(student for student, _ in {(d.student, holders[i]) for i, d in lone.items()})
     return [
         replace(own(lone[i].entries, holders[i], assignments), notes=layout.notes)
@@ -93,8 +93,13 @@ def _kept_apart(paths: list[Path], layouts: list[Layout], assignments: Assignmen
     ]
 
 
-def _holder(path: Path) -> str:
-    return _owner(path.absolute().parent if path.name.lower().endswith(names.MODELS) else path)
+def _holder(path: Path, student: str, assignments: Assignments) -> str:
+    """The folder that tells whose `path` is: `ana` for `ana/net2.keras` and `ana/submission/`."""
+    folder = path.absolute().parent if path.name.lower().endswith(names.MODELS) else path
+    if (name := _owner(folder)) != student:
+        return name
+    around = (name, *map(_owner, folder.resolve().parents))
+    return next((n for n in around if n and not assignments.impersonal(n, numbered=True)), name)
 
 
 @dataclass(frozen=True)

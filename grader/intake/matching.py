@@ -118,9 +118,14 @@ def _squashed(text: str) -> str:
     return "".join(words(text)) or text
 
 
+def _own_team(student: Student) -> list[str]:
+    """A folder called `A` or `2` is not a lab section's work, unless Moodle named it so."""
+    name = _squashed(_name(student))
+    return [name] if len(name) > 2 or student.lms == "moodle" else []
+
+
 def _team(entry: Student) -> list[str]:
-    """A group called `A` or `2` is a lab section, and no name that a team would hand in under."""
-    return [name] if len(name := _squashed(entry.group)) > 2 else []
+    return [_squashed(entry.group)]
 
 
 def _system_id(student: Student) -> list[str]:
@@ -158,7 +163,7 @@ def _names_and_ids(entry: Student) -> list[str]:
 
 _ROUNDS: tuple[tuple[Keys, Keys], ...] = (
     # Moodle numbers teams and people separately, so a team's name goes before any number.
-    (lambda s: [_squashed(_name(s))], _team),
+    (_own_team, _team),
     (_system_id, _system_id),
     (_own_ids, _line_ids),
     (_name_and_number, _names_and_ids),

@@ -1,6 +1,7 @@
 """Folders that no LMS made: `<student>/...`, `<student>.keras`, `<student>_<id>.keras`."""
 
 from collections import defaultdict
+from dataclasses import replace
 
 from grader.intake import candidates, names
 from grader.intake.choice import Delivery
@@ -14,6 +15,46 @@ _HANDED_IN = names.MODELS + names.ARCHIVES + names.MISTAKES
 
 def plain(entries: list[Entry], owner: str, assignments: Assignments, packed: bool) -> Layout:
     """`owner` names the folder or archive, in case it turns out to be one student's."""
+    layout = _class_beside_papers(entries, owner, assignments, packed)
+    layout = layout or _sorted(entries, owner, assignments, packed)
+    doubts = (_crowded(delivery, assignments) for delivery in layout.deliveries)
+    return replace(layout, notes=[*layout.notes, *filter(None, doubts)])
+
+
+def _crowded(delivery: Delivery, assignments: Assignments) -> str | None:
+    """`late/ana.keras` and `late/bo.keras` may be one student's two tries, or two students."""
+    student, people = delivery.student.id, set()
+    for entry in delivery.entries:
+        if entry.kind == "file" and entry.name.lower().endswith(names.MODELS + names.ARCHIVES):
+            stems = (assignments.split(names.original(names.stem(p)))[0] for p in entry.parts)
+            person = next((s for s in stems if not assignments.impersonal(s, True)), student)
+            if set(names.words(person)) & set(names.words(student)):
+                return None
+            people.add(person)
+    if len(people) < 2:
+        return None
+    return (
+        f"{student} was taken for one student, with models under {len(people)} names "
+        f"({', '.join(sorted(people)[:5])}). If these are people, check their folder by itself."
+    )
+
+
+def _class_beside_papers(
+    entries: list[Entry], owner: str, assignments: Assignments, packed: bool
+) -> Layout | None:
+    """`submissions/` is still the class when a roster or a README lies beside it."""
+    tops = list(_model_tops(entries))
+    if len(tops) != 1 or "submissions" not in names.words(tops[0]):
+        return None
+    within = [entry for entry in entries if entry.parts[:1] == (tops[0],)]
+    layout = _sorted(inside(within), owner, assignments, packed)
+    if len(layout.deliveries) < 2:
+        return None
+    beside = (e for e in entries if e.kind != "folder" and e.parts[0] != tops[0])
+    return replace(layout, notes=[*map(stray, beside), *layout.notes])
+
+
+def _sorted(entries: list[Entry], owner: str, assignments: Assignments, packed: bool) -> Layout:
     while (wrapper := _wrapper(entries, owner, assignments, packed)) is not None:
         entries = inside(entries)
         owner = owner if assignments.impersonal(wrapper, numbered=True) else wrapper

@@ -26,6 +26,8 @@ _HEADINGS = {
     "group": "group team grupo gruppo gruppe groupe grup kelompok",
     "moodle": "identifier identificador identifiant identificativo id",
 }
+_ROUNDED = re.compile(r"\d([.,]\d+)?[Ee]\+\d+")
+_BLANKS = {"-", "–", "—", "?", "n/a", "#n/a"}
 _SUMS = {"total", "totals", "average", "count"}
 _CANVAS = ({"sisuserid"}, {"sisloginid"}, {"student", "section"})
 _PARTICIPANT = ("partic", "partecip", "teilnehm", "peserta", "deelnem")
@@ -74,6 +76,11 @@ def read_class_sheet(path: Path) -> ClassSheet:
                 f"{path}, row {n} has more cells than the header. Put quotes around a name that "
                 f"holds a comma, or save the sheet as .xlsx."
             )
+        if rounded := next(filter(_ROUNDED.fullmatch, cells.values()), None):
+            raise UsageError(
+                f"{path}, row {n}: a spreadsheet has rounded an id to {rounded}. Download the "
+                f"list again, or format that column as text before you save it."
+            )
         if student := _student(cells, system):
             students[n] = student
     if not students:
@@ -87,7 +94,10 @@ def _tidy(cell: str) -> str:
 
 
 def _is_note(text: str) -> bool:
-    return text.startswith("#") or ":" in text or not 0 < len(words(text)) <= 6
+    """A long name has capitals where a sentence has none."""
+    count = len(words(text))
+    sentence = count > 6 and 2 * sum(word[0].isupper() for word in text.split()) < count
+    return text.startswith("#") or ":" in text or not count or sentence
 
 
 def _columns(row: list[str]) -> dict[str, int]:
@@ -126,6 +136,7 @@ def _settle(columns: dict[str, int], header: list[str], body: list[list[str]]) -
 
 
 def _student(cells: dict[str, str], system: str) -> Student | None:
+    cells = {key: cell for key, cell in cells.items() if cell.lower() not in _BLANKS}
     name = cells.get("name") or f"{cells.get('first', '')} {cells.get('last', '')}".strip()
     if name.count(",") == 1:
         name = " ".join(reversed([half.strip() for half in name.split(",")])).strip()

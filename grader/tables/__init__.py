@@ -1,5 +1,1 @@
 """Tables as people save them."""
-
-from grader.tables.rows import read_rows
-
-__all__ = ["read_rows"]

@@ -70,7 +70,8 @@ def _data_span(lines: Rows) -> range:
             return False
         cells = [row[i] for i in valued if i < len(row) and row[i].lower() not in MISSING]
         balance = sum(-1 if kind(cell) == "text" else 1 for cell in cells)
-        return balance > 0 or (balance == 0 and bool(cells) and not at_top)
+        stated = cells or [row[i] for i in valued if i < len(row) and row[i].strip("-–—")]
+        return balance > 0 or (balance == 0 and bool(stated) and not at_top)  # `NA` is stated.
 
     first = next(filter(is_data, numbers), None)
     return range(first, next(filter(is_data, reversed(numbers))) + 1) if first else range(0)

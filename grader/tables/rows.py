@@ -30,11 +30,6 @@ class Sheet:
     """A space stands for any white space; None for a workbook."""
 
 
-def read_rows(path: Path) -> list[list[str]]:
-    """The rows that hold anything, title rows included, with each cell's text as it was saved."""
-    return list(read_sheet(path).rows.values())
-
-
 def read_sheet(path: Path) -> Sheet:
     """The format is told from the content. Of a workbook, the visible sheet with most cells."""
     try:

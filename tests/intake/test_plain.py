@@ -186,3 +186,26 @@ def test_no_paths_and_wrong_paths(tmp_path):
     assert collect([], tmp_path, [], Limits()).submissions == ()
     with pytest.raises(UsageError, match="There is no file or folder"):
         collect([tmp_path / "absent"], tmp_path, [], Limits())
+
+
+@pytest.mark.parametrize("name", ["course", "course.zip"])
+@pytest.mark.parametrize("file", [".keras", "/trains.keras"])
+def test_a_roster_beside_the_class_does_not_make_it_one_student(take, name, file):
+    files = {f"submissions/{who}{file}": M for who in ("ana", "bo")}
+    intake = take(files | {"roster.csv": b"Name"}, name)
+    assert [s.student.id for s in intake.submissions] == ["ana", "bo"]
+    assert intake.unassigned == ("roster.csv: no telling whose it is.",)
+
+
+@pytest.mark.parametrize("inner", ["submission", "lab3/submission/trains.keras"])
+def test_folders_of_one_impersonal_name_are_two_people(take, inner):
+    file = inner if inner.endswith(".keras") else f"{inner}/trains.keras"
+    intake = take({f"ana/{file}": M, f"bo/{file}": M}, at=[f"ana/{inner}", f"bo/{inner}"])
+    assert [s.student.id for s in intake.submissions] == ["ana", "bo"]
+
+
+@pytest.mark.parametrize("file", [".keras", "_trains.keras", "/trains.keras"])
+def test_a_folder_that_may_hold_several_people_is_pointed_out(take, file):
+    names = ["ana/trains.keras", "ana/first.keras", "ana/second.keras"]
+    [note] = take(dict.fromkeys([*names, f"late/bo{file}", f"late/cy{file}"], M)).unassigned
+    assert note.startswith("late was taken for one student") and "(bo, cy)" in note

@@ -142,3 +142,19 @@ def test_moodles_worksheet_dates_its_zip(take, tmp_path):
     (path := tmp_path / "sheet.csv").write_bytes(as_csv(rows))
     dated = with_times(take(moodle(CLASS[:2])).submissions, path)
     assert [s.submitted for s in dated] == [datetime(2027, 3, 4, 12, 5), None]
+
+
+def test_a_placeholder_is_nobodys_id(roster):
+    rows = [["Name", "Email"], ["Ana", "n/a"], ["Bo", "n/a"], ["Cy", "-"]]
+    assert [(s.id, s.email) for s in roster(rows)] == [("Ana", ""), ("Bo", ""), ("Cy", "")]
+
+
+def test_a_long_name_is_not_a_note(roster):
+    name, note = "Maria da Conceição dos Santos e Silva", "This list was last changed in the spring"
+    rows = [["Name", "Email"], ["Bo", "bo@example.edu"], [name, ""], [note, ""]]
+    assert [s.name for s in roster(rows)] == ["Bo", name]
+
+
+def test_ids_that_a_spreadsheet_rounded_are_refused(roster):
+    with pytest.raises(UsageError, match="row 2: a spreadsheet has rounded an id"):
+        roster([["Name", "Student ID"], ["Ana", "2.02312E+11"], ["Bo", "2.02312E+11"]])

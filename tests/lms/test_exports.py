@@ -87,10 +87,11 @@ def test_moodle_feedback_is_named_as_moodle_splits_it(run):
     assert "--sheet" in done.skipped[-2] and done.skipped[-1].startswith("by mail")
 
 
-def test_a_moodle_team_gives_each_member_its_mark(run):
+@pytest.mark.parametrize("name", ["Team Red", "G1"])
+def test_a_moodle_team_gives_each_member_its_mark(run, name):
     rows = [["Identifier", "Group", "Grade", "Maximum grade"], ["Participant 57", "Blue", "", "10"]]
-    rows += [[f"Participant {number}", "Team Red", "", "10"] for number in (1, 2)]
-    team = standing(Student("Team Red_57", "Team Red", "moodle", "57"))
+    rows += [[f"Participant {number}", name, "", "10"] for number in (1, 2)]
+    team = standing(Student(f"{name}_57", name, "moodle", "57"))
     assert [row[2] for row in read(run("moodle", rows, [team]).files[0])[1:]] == ["", "10", "10"]
 
 

@@ -4,12 +4,16 @@ import pytest
 from openpyxl import Workbook
 
 from grader.errors import UsageError
-from grader.tables import read_rows
 from grader.tables.columns import read_table
+from grader.tables.rows import read_sheet
 
 CLEAN = "peso,preço,kind\n1.5,1200.25,a\n-2,30,b\n0.125,4,a\n"
 GERMAN = CLEAN.replace(",", ";").replace(".", ",")
 VALUES = {"peso": [1.5, -2, 0.125], "preço": [1200.25, 30, 4], "kind": ["a", "b", "a"]}
+
+
+def read_rows(path):
+    return list(read_sheet(path).rows.values())
 
 
 def values(tmp_path, content, name="table.txt"):
@@ -107,3 +111,9 @@ def test_rows_keep_their_text(tmp_path):
         ["id", "name"],
         ["007", "Sample; Bo"],
     ]
+
+
+@pytest.mark.parametrize("gap", ["NA", "?"])
+def test_a_first_row_of_gaps_is_not_the_header(tmp_path, gap):
+    content = f"x,y,kind\n{gap},{gap},a\n1,2,a\n2,3,b\n3,5,a\n"
+    assert values(tmp_path, content) == {"x": [1, 2, 3], "y": [2, 3, 5], "kind": list("aaba")}
