@@ -64,12 +64,15 @@ def read_architecture(
         raise causes.subclassed(config["class_name"])
     require(not keras_version.startswith("1."))
     keras2 = keras_version.startswith("2.")
-    return _Parser(keras2, limits, custom_layers).part(config)
+    overrides_training = bool(re.match(r"3\.(\d|1[0-5])\.", keras_version))
+    return _Parser(keras2, overrides_training, limits, custom_layers).part(config)
 
 
 @dataclass
 class _Parser:
     keras2: bool
+    overrides_training: bool
+    """Whether `predict` wins over a layer's `training=True`, as it does from Keras 3.0 to 3.15."""
     limits: Limits
     custom_layers: Collection[str]
     parts: int = 0
@@ -182,9 +185,9 @@ class _Parser:
     def _call(self, part: Part, call: Call) -> Call:
         """The same call with its tensors in order, and without options that change nothing."""
         args, options = list(call.args), dict(call.kwargs)
-        # Keras 3 overrides the flag when predicting. Keras 2 would use each batch's statistics.
+        # Where the flag holds, an answer depends on the other examples in its batch.
         learning = (p.trainable and p.kind == "BatchNormalization" for p in part.walk())
-        if options.pop("training", None) and self.keras2 and any(learning):
+        if options.pop("training", None) and not self.overrides_training and any(learning):
             raise causes.unknown_setting(part.name, "training", True)
         if not part.custom:
             for names in (_FIRST_ARGUMENT, ["value"], ["key"])[len(args) :]:
@@ -209,8 +212,14 @@ class _Parser:
 
 def _operation(name: str, entry: dict[str, Any], calls: list[Call]) -> tuple[Part, list[Call]]:
     (call,) = calls
-    call, given = dialects.bind(name, entry, call)
     label = str(entry["name"])
+    if name == "resize":
+        (pictures,) = leaves(call.args)
+        allowed, given = KINDS["Resizing"].settings, dialects.resizing_config(entry, call)
+        _refuse_unknown(label, given, allowed.__contains__)
+        resizing = Part(label, "Resizing", settings=_settings(label, allowed, given))
+        return resizing, [Call((pictures,))]
+    call, given = dialects.bind(name, entry, call)
     settings = _settings(label, OPERATIONS[name].settings, given)
     return Part(label, f"ops.{name}", settings=settings), [call]
 

@@ -108,11 +108,27 @@ def operation(entry: dict[str, Any]) -> str | None:
     else:
         return None
     name = _OPERATION_NAMES.get(snake_case(name), snake_case(name))
-    if name in OPERATIONS:
+    if name in OPERATIONS or _is_resize(kind, config):
         return name
     if _is_bare(entry):
         return None
     raise causes.unsupported_layer(config.get("function", name))
+
+
+def _is_resize(kind: str, config: dict[str, Any]) -> bool:
+    """Not a student's own `Resize`, nor TensorFlow 1's, which aligns pixels differently."""
+    if kind == "TFOpLambda":
+        return bool(config["function"] == "image.resize")
+    return kind == "Resize" and "crop_to_aspect_ratio" in config
+
+
+def resizing_config(entry: dict[str, Any], call: Call) -> dict[str, Any]:
+    """The settings of the `Resizing` layer that does what a call of `image.resize` does."""
+    config = dict(entry["config"] if entry["class_name"] == "Resize" else call.kwargs)
+    config["height"], config["width"] = map(int, decode(config.pop("size")))
+    if "method" in config:
+        config["interpolation"] = config.pop("method")
+    return config
 
 
 def _is_bare(entry: dict[str, Any]) -> bool:

@@ -131,6 +131,8 @@ def _by_order(model: Part, file: Hdf5, groups: Sequence[str]) -> Locations:
         names = file.texts(group, "weight_names") or []
         if names := [name for name in names if not _RANDOM_STATE.search(name)]:
             lists[group] = names
+    if any("lora_kernel" in name for names in lists.values() for name in names):
+        raise causes.unreadable()  # Only the other layout merges LoRA's factors into the kernel.
     stored = {group.removeprefix("model_weights/") for group in lists}
     layers = [
         layer
