@@ -17,9 +17,10 @@ def header_and_body(path: Path, rows: Rows, delimiter: str | None) -> tuple[list
     """The header is empty where there is none. Every row is padded or cut to one width."""
     usual = _commonest([_filled(row) for row in rows.values()])
     lines = {n: row for n, row in rows.items() if _filled(row) >= min(usual, 2)}
-    if not (span := _data_span(lines)):
+    comments = _comments(rows, usual)
+    if not (span := _data_span(lines, comments)):
         raise UsageError(f"{path} holds no rows of data.")
-    body = {n: row for n, row in rows.items() if n in span and not row[0].startswith("#")}
+    body = {n: row for n, row in rows.items() if n in span and n not in comments}
     width = _commonest([len(row) for row in body.values()])
 
     above = [_uncommented(row, width) for n, row in lines.items() if n < span.start]
@@ -47,7 +48,21 @@ def header_and_body(path: Path, rows: Rows, delimiter: str | None) -> tuple[list
     }
 
 
-def _data_span(lines: Rows) -> range:
+def _comments(rows: Rows, usual: int) -> set[int]:
+    """Rows that start with `#`, but for full ones in a column of words, such as `#ff0,1,2`."""
+    marked = {n: row for n, row in rows.items() if row[0].startswith("#")}
+    if not marked:
+        return set()
+    others = [row[0] for n, row in rows.items() if n not in marked][-_SAMPLE:]
+    words = len(others) < 2 or usual_kind(others) == "text"
+    return {
+        n
+        for n, row in marked.items()
+        if not words or _filled(row) < usual or row[0][1:2] in ("", " ")
+    }
+
+
+def _data_span(lines: Rows, comments: set[int]) -> range:
     """From the first row that has numbers where most rows do, to the last such row."""
     numbers = list(lines)
     sample = [lines[n] for n in reversed(numbers[-_SAMPLE:])]
@@ -66,7 +81,7 @@ def _data_span(lines: Rows) -> range:
 
     def is_data(n: int) -> bool:
         row, at_top = lines[n], n == numbers[0]
-        if row[0].startswith("#") or (row[0].lower().rstrip(":") in _TOTALS and not at_top):
+        if n in comments or (row[0].lower().rstrip(":") in _TOTALS and not at_top):
             return False
         cells = [row[i] for i in valued if i < len(row) and row[i].lower() not in MISSING]
         balance = sum(-1 if kind(cell) == "text" else 1 for cell in cells)

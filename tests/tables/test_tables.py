@@ -117,3 +117,12 @@ def test_rows_keep_their_text(tmp_path):
 def test_a_first_row_of_gaps_is_not_the_header(tmp_path, gap):
     content = f"x,y,kind\n{gap},{gap},a\n1,2,a\n2,3,b\n3,5,a\n"
     assert values(tmp_path, content) == {"x": [1, 2, 3], "y": [2, 3, 5], "kind": list("aaba")}
+
+
+def test_a_value_that_starts_with_a_hash_is_not_a_comment(tmp_path):
+    path = tmp_path / "colours.csv"
+    path.write_text(
+        "# Swatches\ncolour,a,b\n#ff0,1,2\nred,3,4\n# checked, twice, today\n#0ff,5,6\n"
+    )
+    table = read_table(path)
+    assert table.columns[0].name == "colour" and table.rows == (3, 4, 6)
