@@ -151,12 +151,22 @@ def _by_order(model: Part, file: Hdf5, groups: Sequence[str]) -> Locations:
             found[part] = {str(index): f"{group}/{name}" for index, name in enumerate(own)}
             names = [name for name in names if name not in own]
         slots = list(_slots(layer, False))
-        if len(slots) != len(names) or len(set(names)) != len(names):
+        saved = _saved_as(slots, len(names))
+        distinct = list(dict.fromkeys(saved))
+        if len(distinct) != len(names) or len(set(names)) != len(names):
             raise causes.wrong_weights(layer.name)
-        paths = dict(zip(_saved_order(slots, names), names, strict=True))
-        for slot in slots:
-            found[slot.part][slot.name] = f"{group}/{paths[slot]}"
+        paths = dict(zip(_saved_order(distinct, names), names, strict=True))
+        for slot, source in zip(slots, saved, strict=True):
+            found[slot.part][slot.name] = f"{group}/{paths[source]}"
     return found
+
+
+def _saved_as(slots: list[_Slot], stored: int) -> list[_Slot]:
+    """The slot under which each is stored: a layer that nested models share is stored once."""
+    if len(slots) == stored:
+        return slots
+    first: dict[tuple[str, ...], _Slot] = {}
+    return [first.setdefault((slot.part.name, slot.part.kind, slot.name), slot) for slot in slots]
 
 
 def _slots(part: Part, frozen: bool) -> Iterator[_Slot]:

@@ -73,3 +73,12 @@ def test_resizing_by_tensorflows_function(tmp_path, assert_answers):
 def test_lora_in_an_h5_file_is_not_a_zero(tmp_path):
     zoo.stack((3,), layers.Dense(2, lora_rank=1)).save(tmp_path / "model.h5")
     assert refusal_of(tmp_path / "model.h5") == ("review", "unreadable-model")
+
+
+def test_a_layer_shared_within_a_nested_model_in_an_h5_file(tmp_path, assert_answers):
+    shared = layers.Dense(3, activation="tanh")
+    halves = [zoo.stack((3,), shared, layers.Dense(3)) for _ in range(2)]
+    model = zoo.randomise(zoo.stack((3,), zoo.stack((3,), *halves)))
+    model.save(tmp_path / "model.h5")
+    summary = assert_answers(tmp_path / "model.h5", *zoo.probe(model))
+    assert summary.parameters == model.count_params()
