@@ -91,6 +91,20 @@ def _held_out_alone() -> Iterator[Timing]:
     yield Timing("plain script", partial(script, "plain"))
 
 
+def _most_fail() -> Iterator[Timing]:
+    """The scripts' work is the same, but the grader now diagnoses everyone below the bar."""
+    folder = _submissions("trains", 200)
+
+    def check() -> Run:
+        shutil.rmtree(SCRATCH, ignore_errors=True)
+        with (fresh_course(SCRATCH).root / "assignments/trains/assignment.toml").open("a") as spec:
+            spec.write('\n[[checks]]\nmetric = "accuracy"\nbar = 0.85\npoints = 1\n')
+        return measure([GRADER, "check", folder, "-a", "trains"], SCRATCH)
+
+    yield Timing("tuned script", partial(_script, "tuned", folder, "trains"), yardstick=True)
+    yield Timing("grader check", check, note=partial(_statuses, "trains", 200))
+
+
 def _one_submission() -> Iterator[Timing]:
     folder = _submissions("trains", 1)
     yield Timing("plain script", partial(_script, "plain", folder, "trains"), yardstick=True)
@@ -141,6 +155,7 @@ ROWS = dict(
     "held-out": Row(
         "200 trains models, scripts on the held-out set alone", "none", _held_out_alone, "trains"
     ),
+    "failing": Row("200 trains models, most below the bar", "3×", _most_fail, "trains"),
     "one": Row("One trains submission", "4×, aim 6×", _one_submission, "trains", 5),
     "unchanged": Row("200 unchanged files again", "1.5 s", _unchanged, "trains", 5),
     "growth": Row("Up to 2,000 Iris models", "linear time; 400 MB", _growth, "iris"),

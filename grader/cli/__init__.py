@@ -3,6 +3,7 @@
 Commands import what they need as they run, which keeps `--help` instant.
 """
 
+import gc
 import os
 import sys
 from typing import Annotated
@@ -43,6 +44,7 @@ def _grader(
 def main() -> None:
     # The cores are for the workers. An idle BLAS pool here would only spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(100_000)  # Most objects come from imports, and live to the end.
     try:
         app(prog_name="grader")
     except (GraderError, OSError) as error:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -57,12 +58,22 @@ class Conversation:
         request, _ = self.channel.receive()
         self._job = Job.from_json(request["job"])
         self._deadline = time.process_time() + self._job.limits.cpu_seconds
-        self._answer(self._open, request["reason"])
-        while request := self.channel.receive()[0]:
-            self._answer(self._model.predict, self.receive_inputs(request), request["cores"])
+        # Models run in a thread because it gets a heap of its own, in fresh huge pages, where
+        # this thread would copy the fork server's page by page. It starts after confinement, which
+        # it inherits.
+        with ThreadPoolExecutor(1) as self._thread:
+            self._answer(self._confine_and_open, request["reason"])
+            while request := self.channel.receive()[0]:
+                self._answer(self._predict, self.receive_inputs(request), request["cores"])
+
+    def _confine_and_open(self, reason: str) -> Reply:
+        self.confine(self._job)
+        return self._thread.submit(self._open, reason).result()
+
+    def _predict(self, x: Floats, cores: int) -> Reply:
+        return self._thread.submit(self._model.predict, x, cores).result()
 
     def _open(self, reason: str) -> Reply:
-        self.confine(self._job)
         self._model = OpenModel(self._job, self.engine, reason)
         return self._model.description
 

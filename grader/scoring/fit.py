@@ -1,5 +1,7 @@
 """Mistakes that show in the pattern of a model's answers."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from grader.i18n import Message
@@ -57,12 +59,24 @@ def one_class(sitting: Sitting) -> Finding | None:
 
 
 def quality_of_fit(sitting: Sitting, short: list[CheckResult]) -> list[Finding | None]:
-    """A weak class, overfitting or underfitting, on more examples where they can be had."""
-    try:
-        train = sitting.answers("train", _CLOSER_LOOK)
-        validation = sitting.answers("validation", _CLOSER_LOOK)
-    except Unavailable:
-        train, validation = sitting.answers("train", SAMPLE), sitting.answers("validation", SAMPLE)
+    """A weak class, overfitting or underfitting; on more examples if the samples do not tell."""
+    findings = _quality(sitting, short, SAMPLE)
+    if not any(findings) or (
+        findings[0] and findings[0].code == "underfit" and _seems_too_sure(sitting)
+    ):
+        with suppress(Unavailable):
+            return _quality(sitting, short, _CLOSER_LOOK)
+    return findings
+
+
+def _seems_too_sure(sitting: Sitting) -> bool:
+    """Whether more examples might show the model to be surer than it is right."""
+    public = sitting.public
+    return bool(sitting.reading) and public.given.max(1).mean() > public.skill + 0.03
+
+
+def _quality(sitting: Sitting, short: list[CheckResult], count: int) -> list[Finding | None]:
+    train, validation = sitting.answers("train", count), sitting.answers("validation", count)
     if not (train.finite and validation.finite):
         return []
     fit = (

@@ -80,6 +80,9 @@ class Sitting:
         self, conventions: list[Convention], promising: Callable[[Answers, Answers], bool]
     ) -> list["Sitting"]:
         """The model on other conventions, if a glance at its answers beside ours is `promising`."""
+        trained = self.answers("train", SAMPLE)
+        if self.reading and trained.skill >= 0.97 and trained.measure("loss") < 0.15:
+            return []  # It knows its training examples this way, so this is how it saw them.
         rivals = [Sitting(self.model, self.exam, convention) for convention in conventions]
         if not self.reading or len(self.public) <= 2 * _GLANCE:
             return rivals
