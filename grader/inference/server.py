@@ -4,7 +4,6 @@ On Linux it loads one engine and forks a child for each submission. Elsewhere it
 """
 
 import gc
-import mmap
 import os
 import signal
 import socket
@@ -71,8 +70,10 @@ def _be_forked_worker(
 def _mapped_inputs(line: socket.socket, request: Header) -> "Floats":
     import numpy as np
 
+    from grader.inference.memory_file import mapped
+
     _, (descriptor,), _, _ = socket.recv_fds(line, 1, 1)
-    memory = mmap.mmap(descriptor, 0, mmap.MAP_PRIVATE | mmap.MAP_POPULATE, mmap.PROT_READ)
+    memory = mapped(descriptor)
     os.close(descriptor)
     return np.frombuffer(memory, np.float32).reshape(request["shape"])
 

@@ -50,9 +50,11 @@ class Sitting:
 
     def ask(self, inputs: Inputs) -> Floats:
         if inputs.key not in self._outputs:
-            outputs = self.model.predict(inputs).astype(np.float64)
+            raw = self.model.predict(inputs)
+            # Column by column in memory, NumPy sums short rows many times faster.
+            outputs = raw.reshape(len(raw), -1).astype(np.float64, order="F")
             outputs[~np.isfinite(outputs)] = np.nan  # So that clipping cannot hide an infinity.
-            self._outputs[inputs.key] = outputs.reshape(len(outputs), -1)
+            self._outputs[inputs.key] = outputs
         return self._outputs[inputs.key]
 
     @property

@@ -216,8 +216,11 @@ model.predict(Inputs("many", lambda: np.zeros((9999, 4, 3), np.float32)))
     with subprocess.Popen(command, stdout=subprocess.PIPE) as grader:
         worker = psutil.Process(int(grader.stdout.readline()))
         family = psutil.Process(grader.pid).children(recursive=True)
-        assert eventually(lambda: worker.status() == psutil.STATUS_RUNNING)
-        grader.send_signal(signal.SIGKILL)
+        started = worker.cpu_times().user
+        try:
+            assert eventually(lambda: worker.cpu_times().user > started + 0.1)
+        finally:
+            grader.send_signal(signal.SIGKILL)
     assert eventually(lambda: all(is_gone(process.pid) for process in family))
 
 
