@@ -2,6 +2,7 @@
 # No vertical flip: the photos that the model will meet are never upside down.
 augment = keras.Sequential(
     [
+        keras.Input((64, 64, 3)),
         layers.RandomFlip("horizontal"),
         layers.RandomRotation(0.02, interpolation="nearest"),
         layers.RandomTranslation(0.05, 0.05, interpolation="nearest"),
