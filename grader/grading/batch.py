@@ -73,11 +73,8 @@ class Batch:
 
     def _place(self, submissions: list[Submission], assignment: str | None) -> Placement:
         def displaces(submission: Submission, name: str) -> bool:
-            known, file = (
-                Book(self.database, name).models_of(submission.student.id),
-                submission.file,
-            )
-            return bool(known and file and self._digests[file] not in known)
+            known = Book(self.database, name).models_of(submission.student.id)
+            return bool(known and submission.file and self._digests[submission.file] not in known)
 
         if assignment is not None:
             return place_in(assignment, submissions, displaces)

@@ -27,10 +27,6 @@ class Pool(Protocol):
     def open(self, job: Job) -> AbstractContextManager[Session]: ...
 
 
-class FileNeeded(WorkerError):
-    """The stored answers do not suffice, and the file is not part of this run."""
-
-
 class CachedModel(ExitStack):
     """Use it in a `with` block: leaving the block ends the worker and stores what it said.
 
@@ -81,7 +77,7 @@ class CachedModel(ExitStack):
     def _open(self) -> Session:
         if self._session is None:
             if self._worker is None:
-                raise FileNeeded(
+                raise WorkerError(
                     "The stored predictions do not cover the present rubric and data. "
                     "Run `grader check` on this student's file again."
                 )

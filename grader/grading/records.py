@@ -25,8 +25,9 @@ def default_reports(course: Course, trial: bool) -> Path:
         write_atomically(only_trials, "")
     elif not trial and only_trials.exists():
         only_trials.unlink()
-        for pages in reports.glob("*/students") if not gradebook_path(course).exists() else ():
-            shutil.rmtree(pages)
+        if not gradebook_path(course).exists():
+            for pages in reports.glob("*/students"):
+                shutil.rmtree(pages)
     return reports
 
 

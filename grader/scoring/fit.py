@@ -79,16 +79,17 @@ def _quality(sitting: Sitting, short: list[CheckResult], count: int) -> list[Fin
     train, validation = sitting.answers("train", count), sitting.answers("validation", count)
     if not (train.finite and validation.finite):
         return []
+    public = train + validation
     fit = (
         _overfit(sitting, train, validation)
-        or _too_sure(sitting, train + validation)
+        or _too_sure(sitting, public)
         or _underfit(sitting, train, short)
     )
-    weak = _weak_class(sitting, train + validation, short) if sitting.reading else None
+    weak = _weak_class(sitting, public, short) if sitting.reading else None
     if weak is None:
         return [fit]
     # A half-trained model has a weakest class too. It is the cause only if the rest is well learnt.
-    weakest = np.nanargmin((train + validation).recalls)
+    weakest = np.nanargmin(public.recalls)
     sure = train.given[np.arange(len(train)), train.truth]
     rest, own = sure[train.truth != weakest], sure[train.truth == weakest]
     neglected = len(own) > 0 and len(rest) > 0 and rest.mean() >= max(0.75, own.mean() + 0.2)
