@@ -1,4 +1,4 @@
-"""Reading folders, zips and tars within bounds.
+"""Reading the folders, zips and tars that students hand in, within bounds.
 
 Everything is first listed as `Entry` records. A member is read or unpacked only when it is needed,
 and only to a path that this module chooses.
@@ -18,19 +18,17 @@ import unicodedata
 import zipfile
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path, PurePosixPath
-from typing import IO, TYPE_CHECKING, Any, Literal, cast
+from pathlib import Path
+from typing import IO, Any, Literal, cast
 
 from grader.base.errors import Refusal, UsageError
+from grader.base.files import decode_text
 from grader.base.i18n import Message
 from grader.base.limits import Limits
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 MB = 1 << 20
 ZIP = b"PK\x03\x04"
@@ -58,6 +56,11 @@ NESTING = 3
 ARCHIVES = 20
 _DOWNLOAD_MEMBERS = 500_000
 _DOWNLOAD_MB = 1_000_000
+_UTF8_FLAG = 1 << 11
+_NAME_ENCODINGS = (
+    *("utf-8", "cp437", "cp850", "cp852", "cp866"),
+    *("cp932", "gb18030", "cp949", "big5hkscs"),
+)
 
 Parts = tuple[str, ...]
 
@@ -229,13 +232,17 @@ def list_archive(
 
 
 def zip_names(archive: zipfile.ZipFile) -> list[str]:
-    """macOS writes UTF-8 and does not say so. One short name is too little for ftfy to go by."""
-    listing = "\0".join(archive.namelist())
-    if listing.isascii():
-        return archive.namelist()
-    from ftfy import fix_encoding
-
-    return fix_encoding(listing).split("\0")
+    """macOS writes names in UTF-8 and Windows in its DOS code page, and neither says so."""
+    raw = {
+        info: info.orig_filename.encode("cp437")  # `zipfile` has decoded them so.
+        for info in archive.infolist()
+        if not (info.flag_bits & _UTF8_FLAG or info.orig_filename.isascii())
+    }
+    names = {}
+    with suppress(UnicodeError):
+        encoding = decode_text(b"\n".join(raw.values()), _NAME_ENCODINGS)[1] if raw else ""
+        names = {info: name.decode(encoding) for info, name in raw.items()}
+    return [names.get(info, info.filename) for info in archive.infolist()]
 
 
 def _zip_entries(archive: zipfile.ZipFile) -> Iterator[Entry]:
@@ -436,92 +443,3 @@ def _unreadable(name: str) -> Refusal:
         {"name": name},
     )
     return Refusal("review", "unreadable-download", message)
-
-
-# The instructor's own archives need no bounds, and are read without being unpacked.
-
-Members = dict[PurePosixPath, Callable[[], bytes]]
-
-
-@contextmanager
-def open_members(path: Path) -> Iterator[Members]:
-    """List a trusted folder, zip or tar in the order that is cheapest to read, without litter."""
-    try:
-        if path.is_dir():
-            files = filter(Path.is_file, sorted(path.rglob("*")))
-            yield _visible({file.relative_to(path).as_posix(): file.read_bytes for file in files})
-        elif zipfile.is_zipfile(path) or path.suffix.lower() in (".zip", ".npz"):
-            with zipfile.ZipFile(path) as archive:
-                names = (name.replace("\\", "/") for name in zip_names(archive))
-                entries = zip(names, archive.infolist(), strict=True)
-                yield _visible({n: partial(archive.read, e) for n, e in entries if not e.is_dir()})
-        else:
-            with tarfile.open(path) as tar:
-                yield _visible({m.name: partial(_untar, tar, m) for m in tar if m.isfile()})
-    except READ_ERRORS as error:
-        raise UsageError(f"{path} cannot be read: {error}") from None
-
-
-def _untar(tar: tarfile.TarFile, member: tarfile.TarInfo) -> bytes:
-    content = tar.extractfile(member)
-    return content.read() if content else b""
-
-
-def _visible(files: dict[str, Callable[[], bytes]]) -> Members:
-    paths = {PurePosixPath(name): read for name, read in files.items()}
-    return {
-        path: read
-        for path, read in paths.items()
-        if not any(part.startswith((".", "__MACOSX")) for part in path.parts)
-    }
-
-
-def read_zip(content: bytes) -> dict[str, bytes]:
-    """Read every file of a small zip that the grader wrote. A damaged one has none."""
-    try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            return {e.filename: archive.read(e) for e in archive.infolist() if not e.is_dir()}
-    except READ_ERRORS:
-        return {}
-
-
-def zipped(members: Mapping[str, bytes], executable: Collection[str] = ()) -> bytes:
-    """Make a zip whose bytes depend on nothing but its contents."""
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        for name in sorted(members):
-            entry = zipfile.ZipInfo(name)  # It is dated 1980, whatever the clock says.
-            entry.create_system = 3  # This stands for Unix. Without it the modes are ignored.
-            entry.external_attr = (stat.S_IFREG | (0o755 if name in executable else 0o644)) << 16
-            packed = name.endswith((".npz", ".png", ".whl", ".zip"))
-            method = zipfile.ZIP_STORED if packed else zipfile.ZIP_DEFLATED
-            archive.writestr(entry, members[name], method, compresslevel=1)
-    return buffer.getvalue()
-
-
-def zip_files(target: Path, members: Mapping[Path, Path]) -> None:
-    """Write files of any size into a zip, each under the name that is its key."""
-    with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        for name, file in members.items():
-            archive.write(file, name)
-
-
-def unzip(path: Path, folder: Path) -> None:
-    """Unpack a whole backup, or another zip that the grader wrote."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            archive.extractall(folder)
-    except (zipfile.BadZipFile, zlib.error) as error:
-        raise UsageError(f"{path} is not a whole backup: {error}.") from None
-
-
-def npy(array: "NDArray[Any]") -> bytes:
-    import numpy as np
-
-    np.save(buffer := io.BytesIO(), array, allow_pickle=False)
-    return buffer.getvalue()
-
-
-def npz(arrays: "Mapping[str, NDArray[Any]]") -> bytes:
-    """Write what `np.savez_compressed` does, but quickly and always with the same bytes."""
-    return zipped({f"{name}.npy": npy(array) for name, array in arrays.items()})

@@ -1,6 +1,7 @@
 """Turning a file's bytes into text, and writing files so that a reader never sees half of one."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 import grader
@@ -13,14 +14,14 @@ _ENCODINGS = (
 )
 
 
-def decode_text(content: bytes) -> tuple[str, str]:
-    """The text without its byte order mark, and the name of its encoding.
+def decode_text(content: bytes, encodings: Sequence[str] = _ENCODINGS) -> tuple[str, str]:
+    """The text without its byte order mark, and which of the `encodings` it seems to be in.
 
     Raises `UnicodeError` if the bytes are not text.
     """
     import chardet
 
-    found = chardet.detect(content, include_encodings=_ENCODINGS, max_bytes=len(content) + 1)
+    found = chardet.detect(content, include_encodings=encodings, max_bytes=len(content) + 1)
     if found["encoding"] is None:
         raise UnicodeError("it is not text")
     return content.decode(found["encoding"]), found["encoding"].lower()

@@ -68,7 +68,7 @@ def predict(
 
     import numpy as np
 
-    from grader.base.archives import npz
+    from grader.base.zips import npz
 
     prediction = grader.predict(model, examples, assignment=assignment)
     values = prediction.outputs if prediction.values is None else prediction.values

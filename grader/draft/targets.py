@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from grader.base.archives import open_members
 from grader.base.errors import UsageError
+from grader.base.zips import open_members
 from grader.data.dataset import Dataset
 from grader.draft.bar import Bar, first_bar
 from grader.draft.survey import Request, Survey

@@ -5,8 +5,8 @@ from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from grader.base.archives import unzip, zip_files
 from grader.base.errors import GraderError, UsageError
+from grader.base.zips import unzip, zip_files
 from grader.course import CONTENT, Course
 from grader.gradebook import assignments_in, gradebook_path, lock, open_gradebook
 

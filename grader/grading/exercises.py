@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from grader.base.archives import read_zip, zipped
 from grader.base.cells import Cell
 from grader.base.errors import UsageError, did_you_mean
 from grader.base.i18n import Message
+from grader.base.zips import read_zip, zipped
 from grader.course import Course
 from grader.engines import NEEDS_TENSORFLOW
 from grader.exercises.answers import NotebookCell

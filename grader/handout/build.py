@@ -7,11 +7,11 @@ from typing import get_args
 
 import numpy as np
 
-from grader.base.archives import npz, zipped
 from grader.base.errors import UsageError
 from grader.base.files import write_atomically
 from grader.base.i18n import Language, Message, format_number
 from grader.base.model import Shape
+from grader.base.zips import npz, zipped
 from grader.course import Course
 from grader.data.dataset import Dataset
 from grader.data.load import load_dataset, provenance

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from grader.base.archives import npz
 from grader.base.errors import UsageError
+from grader.base.zips import npz
 from grader.data.dataset import Dataset
 from grader.inputs.base import InputKind, fields
 from grader.inputs.raw_table import number_text

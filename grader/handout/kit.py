@@ -6,9 +6,9 @@ from dataclasses import asdict
 from functools import cache
 from importlib import metadata
 
-from grader.base.archives import npz
 from grader.base.cells import Cell
 from grader.base.files import package_files
+from grader.base.zips import npz
 from grader.data.dataset import Dataset
 from grader.exercises.suite import PUBLIC
 from grader.handout.data_files import public_arrays

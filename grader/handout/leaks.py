@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from grader.base.archives import read_zip
 from grader.base.errors import UsageError
+from grader.base.zips import read_zip
 from grader.course import Course
 from grader.data.dataset import Dataset, Examples
 from grader.data.load import load_dataset, provenance, source_file_hash, source_rows, split_name

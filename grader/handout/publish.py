@@ -3,10 +3,10 @@
 from contextlib import suppress
 from pathlib import Path
 
-from grader.base.archives import read_zip, zipped
 from grader.base.errors import UsageError, did_you_mean
 from grader.base.files import write_atomically
 from grader.base.i18n import Language
+from grader.base.zips import read_zip, zipped
 from grader.course import Course
 from grader.data.load import preparation, require_same_preparation
 from grader.handout.build import Handout, build

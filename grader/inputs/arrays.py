@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from grader.base.archives import Members
 from grader.base.errors import UsageError
+from grader.base.zips import Members
 from grader.inputs import as_inputs
 from grader.inputs.base import Source
 from grader.inputs.named import named_arrays

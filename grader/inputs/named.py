@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from grader.base.archives import Members
 from grader.base.errors import Refusal, UsageError
 from grader.base.i18n import Message
 from grader.base.model import Arrays, ArraySpec, Shape, match_arrays, same_layout
+from grader.base.zips import Members
 from grader.inputs.base import InputKind, described, fields, in_shape, records
 from grader.inputs.pictures import PictureInputs, look_like_pictures
 

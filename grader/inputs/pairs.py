@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from grader.base.archives import Members
 from grader.base.errors import UsageError
 from grader.base.model import Shape
+from grader.base.zips import Members
 from grader.inputs.base import Source
 from grader.inputs.pictures import DEFAULT_SHAPE, is_picture, is_test_photo, read_picture
 from grader.tasks.base import Task

@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from grader.base.archives import Members
 from grader.base.errors import UsageError
 from grader.base.model import Shape
+from grader.base.zips import Members
 from grader.inputs.base import InputKind, Source, fit_scaler
 from grader.tasks.base import Task
 

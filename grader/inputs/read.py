@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from grader.base.archives import open_members
 from grader.base.errors import UsageError
 from grader.base.files import decode_text
+from grader.base.zips import open_members
 from grader.inputs import INPUT_KINDS, arrays, as_inputs
 from grader.inputs.arrays import load_array
 from grader.inputs.base import Source, fields, records

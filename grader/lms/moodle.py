@@ -11,9 +11,9 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
-from grader.base.archives import zipped
 from grader.base.errors import UsageError
 from grader.base.files import write_atomically
+from grader.base.zips import zipped
 from grader.gradebook.standing import Standing
 from grader.lms.columns import GradeColumn, named_column
 from grader.lms.downloads import (

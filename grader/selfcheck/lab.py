@@ -16,10 +16,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from grader.base.archives import read_zip
 from grader.base.errors import Refusal, UsageError
 from grader.base.i18n import Language, Message
 from grader.base.model import ModelFile
+from grader.base.zips import read_zip
 from grader.data.dataset import Dataset, Examples
 from grader.diagnosis import assess
 from grader.exercises.suite import PUBLIC

@@ -6,7 +6,7 @@ from contextlib import suppress
 import numpy as np
 import pytest
 
-from grader.base.archives import zipped
+from grader.base.zips import zipped
 from grader.diagnosis import assess
 from grader.handout import build
 from grader.handout.cells import Cell

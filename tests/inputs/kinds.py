@@ -5,8 +5,8 @@ import io
 import numpy as np
 import pandas as pd
 
-from grader.base.archives import read_zip
 from grader.base.model import ArraySpec, Summary, feed
+from grader.base.zips import read_zip
 from grader.course import Course
 from grader.data.load import load_dataset
 from grader.draft import draft

@@ -184,3 +184,14 @@ def test_the_majority_decides_the_layout(take):
     assert take(papers | {"bo_7_1_n.keras": M}).layout == "canvas"
     files = dict.fromkeys([*(f"{name}.keras" for name in "abcd"), *downloads.moodle(CLASS[:1])], M)
     assert len(take(files).submissions) == 5
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [("山田", "utf-8"), ("João Conceição", "cp850"), ("Jiří Dvořák", "cp852"), ("李明", "gbk")],
+)
+def test_a_zip_that_does_not_say_how_its_one_name_is_encoded(take, name, encoding):
+    raw = name.encode(encoding)
+    stand_in = "?" * len(raw)
+    content = zipped({f"{stand_in}.keras": M, "bo.keras": M}).replace(stand_in.encode(), raw)
+    assert set(ids(take(content, "class.zip"))) == {name, "bo"}

@@ -17,10 +17,10 @@ from pathlib import Path
 
 import numpy as np
 
-from grader.base.archives import npy, read_zip, zipped
 from grader.base.cells import Cell
 from grader.base.errors import UsageError
 from grader.base.files import package_files, write_atomically
+from grader.base.zips import npy, read_zip, zipped
 from grader.course import Course
 from grader.data.dataset import Dataset, Examples
 from grader.data.load import load_dataset, require_released
