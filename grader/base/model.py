@@ -22,6 +22,9 @@ STRING = "string"
 
 Engine = Literal["onnx", "keras"]
 
+Backend = Literal["tensorflow", "torch"]
+"""The library that Keras computes with in a notebook."""
+
 Arrays = Mapping[str, NDArray[Any]]
 """What a model takes or gives: arrays by name, each with one row for each example."""
 

@@ -16,6 +16,7 @@ PREDICT_BATCH = 32
 change the answers. Such a model runs in the batches that Keras's `predict` and `evaluate` use."""
 
 NEEDS_TENSORFLOW = "This needs TensorFlow, which is not installed here."
+NEEDS_TORCH = 'The spec has `backend = "torch"`, so install PyTorch beside the grader.'
 
 
 class Unsupported(Exception):

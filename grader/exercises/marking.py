@@ -170,7 +170,7 @@ class ExerciseMarker:
 
     def _stamp(self, plan: Plan, name: str) -> str:
         work = plan.cells, plan.places[name], name in plan.trained
-        limits = asdict(self.job.limits)
+        limits = asdict(self.job.limits), self.job.backend
         setting = VERSION, self.job.key, limits, self.language, self.suite.digest(name)
         return hashlib.sha256(ascii((work, setting)).encode()).hexdigest()[:32]
 

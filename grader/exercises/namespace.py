@@ -26,7 +26,7 @@ ANY_NAME = "*"
 
 _MOST_ITEMS = 100_000
 _MOST_PRINTED = 100_000
-_LIBRARIES = {"np": "numpy", "tf": "tensorflow", "keras": "keras"}
+_LIBRARIES = {"np": "numpy", "tf": "tensorflow", "keras": "keras", "torch": "torch"}
 
 
 class OutOfTime(BaseException):
@@ -100,7 +100,7 @@ class Namespace:
         return [id(value), [kind.__name__ for kind in type(value).__mro__]]
 
     def _evaluate(self, code: str, values: dict[str, object]) -> object:
-        libraries = {name: sys.modules[module] for name, module in _LIBRARIES.items()}
+        libraries = {name: sys.modules[m] for name, m in _LIBRARIES.items() if m in sys.modules}
         names = libraries | self.names | values
         statements = ast.parse(code).body
         last = statements.pop() if statements and isinstance(statements[-1], ast.Expr) else None
@@ -161,9 +161,8 @@ def _is_inside_a_model(error: BaseException) -> bool:
     modules = (
         frame.f_globals.get("__name__") for frame, _ in traceback.walk_tb(error.__traceback__)
     )
-    return any(
-        str(name).partition(".")[0] in ("keras", "tensorflow", "sklearn") for name in modules
-    )
+    libraries = ("keras", "tensorflow", "torch", "sklearn")
+    return any(str(name).partition(".")[0] in libraries for name in modules)
 
 
 def _causes(error: BaseException) -> list[BaseException]:

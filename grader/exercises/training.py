@@ -9,6 +9,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from typing import Any
 
 import keras
@@ -41,6 +42,9 @@ class Training:
         self._wrap(keras.Model, "evaluate", self._evaluate)
         self._wrap(keras.Model, "predict", self._predict)
         self._wrap(keras.optimizers.Optimizer, "apply", self._apply)
+        if keras.config.backend() == "torch":
+            optimizers = import_module("torch.optim.optimizer")
+            optimizers.register_optimizer_step_post_hook(self._count_step)
 
     def fits_of(self, model: Any) -> list[Facts]:
         return _strong([fit for fit in self.fits if fit["model"]() is model])
@@ -58,8 +62,11 @@ class Training:
 
         setattr(owner, name, method)
 
-    def _apply(self, real: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    def _count_step(self, *_: object) -> None:
         self.steps += 1
+
+    def _apply(self, real: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        self._count_step()
         return real(*arguments, **keywords)
 
     def _fit(self, real: Any, /, *arguments: Any, **keywords: Any) -> Any:
@@ -97,6 +104,7 @@ class Training:
             return real(*arguments, **keywords)
         starts = range(0, len(x), _PREDICT_BATCH)
         parts = [model(_tensor(x[at : at + _PREDICT_BATCH]), training=False) for at in starts]
+        parts = keras.tree.map_structure(keras.ops.convert_to_numpy, parts)
         return keras.tree.map_structure(lambda *batches: np.concatenate(batches), *parts)
 
 
@@ -202,7 +210,7 @@ def _tensor(array: Any) -> Any:
 def _test_sample(model: Any, x: Any, y: Any) -> dict[str, float]:
     model._assert_compile_called("evaluate")
     logs = model.test_step((_tensor(x[:_SAMPLE]), _tensor(y[:_SAMPLE])))
-    return {name: float(np.mean(value)) for name, value in logs.items()}
+    return {name: float(keras.ops.mean(value)) for name, value in logs.items()}
 
 
 @contextmanager

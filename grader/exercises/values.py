@@ -90,6 +90,8 @@ def pack(value: object, refer: Callable[[object], object]) -> tuple[Any, bytearr
     def packed(value: Any) -> Any:
         if isinstance(value, _EmptyArray):
             return packed(value.original)
+        if _is(value, "torch", "Tensor"):
+            return ["tensor", array(value.numpy(force=True))]
         if isinstance(value, np.generic) or _is_tensor(value):
             return ["tensor", array(np.asarray(value))]
         if value is None or isinstance(value, bool | int | float | str):

@@ -7,6 +7,7 @@ calls `prepare` once. Each worker then confines itself and calls `serve`.
 import ast
 import builtins
 import codeop
+import copy
 import getpass
 import multiprocessing.context
 import os
@@ -46,10 +47,11 @@ SEED = 0
 
 _PRELOADED = (
     *("pandas", "matplotlib.pyplot", "matplotlib.backends.backend_agg", "PIL.Image"),
-    *("IPython.display", "tensorflow.keras", "grader.selfcheck"),
+    *("IPython.display", "grader.selfcheck"),
     *("grader.modelfile.read", "grader.engines.keras_engine"),
     *("sklearn.metrics", "sklearn.model_selection", "sklearn.preprocessing"),
 )
+_PRELOADED_BY_BACKEND = {"tensorflow": "tensorflow.keras", "torch": "torch._dynamo"}
 _ERRORS_OF_BAD_MODELS = ("AssertionError", "IndexError", "ZeroDivisionError", "OutOfTime")
 """Right code can raise these on the outputs of an untrained model."""
 
@@ -57,11 +59,14 @@ _ERRORS_OF_BAD_MODELS = ("AssertionError", "IndexError", "ZeroDivisionError", "O
 def prepare() -> None:
     """Do once what every notebook would do. TensorFlow must not run: its threads cannot fork."""
     os.environ["MPLBACKEND"] = "agg"
-    for module in _PRELOADED:
+    backend = os.environ["KERAS_BACKEND"]
+    for module in (_PRELOADED_BY_BACKEND[backend], *_PRELOADED):
         with suppress(ImportError):
             import_module(module)
     training().skip = True
     _stand_in_for_a_kernel()
+    if backend == "torch":
+        _load_data_in_this_process()
     pyplot: Any = sys.modules["matplotlib.pyplot"]
     pyplot.subplots()[1].plot([0, 1], label="warm")  # This loads the fonts and the settings.
     pyplot.close("all")
@@ -87,9 +92,22 @@ def _stand_in_for_a_kernel() -> None:
     lab.check = lab.save = nothing
     colab = MagicMock(name="google.colab", __path__=[], __spec__=None)
     colab.files.upload = lambda: {p.name: p.read_bytes() for p in Path().iterdir() if p.is_file()}
-    sys.modules["google.colab"] = vars(sys.modules["google"])["colab"] = colab
+    sys.modules["google.colab"] = vars(import_module("google"))["colab"] = colab
     for name in ("drive", "files", "patches", "output", "auth"):
         sys.modules[f"google.colab.{name}"] = getattr(colab, name)
+
+
+def _load_data_in_this_process() -> None:
+    """A confined worker can start no process, so a `DataLoader` ignores its `num_workers`."""
+    kind = import_module("torch.utils.data").DataLoader
+    iterate = kind.__iter__
+
+    def iterate_here(loader: Any) -> Any:
+        alone = copy.copy(loader)
+        vars(alone).update(num_workers=0, timeout=0)
+        return iterate(alone)
+
+    kind.__iter__ = iterate_here
 
 
 class _Shell:

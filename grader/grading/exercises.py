@@ -155,7 +155,7 @@ class ExerciseGrader:
     def _prepare(self) -> ExerciseMarker:
         assignment, workers = self._assignment, self._workers
         if workers:
-            workers.expect_code()
+            workers.expect_code(assignment.backend)
         given = self._materials or Materials.of(self._course, assignment)
         suite, key = given.suite(self._names), hashlib.sha256()
         for name, content in sorted(given.files.items()):
@@ -163,6 +163,7 @@ class ExerciseGrader:
         private = next(path for path in reversed(given.tests) if path.exists()).absolute()
         trusted = bool(workers and workers.trust_code)
         job = CodeJob(assignment.limits, key.hexdigest(), lambda: given.files, private, trusted)
+        job = replace(job, backend=assignment.backend)
         solution = self.plan(cells_of(given.solution), given.lesson) if given.solution else None
         return ExerciseMarker(workers, job, suite, assignment.language, solution)
 

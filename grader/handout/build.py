@@ -101,6 +101,8 @@ def build(course: Course, assignment: Assignment, language: Language | None = No
     layouts = course.root / "student_template"
     lesson = render_lesson(assignment.folder, layouts, chosen, context)
     cells = tuple(_with_prompt(cell, chosen) for cell in lesson)
+    if assignment.backend != "tensorflow":
+        cells = _with_backend(cells, assignment.backend)
     if dataset and assignment.takes_table:
         _add_held_out_inputs(files, dataset, cells, layouts)
     tested = tested_exercises(assignment.folder)
@@ -141,6 +143,13 @@ def _with_prompt(cell: Cell, language: Language) -> Cell:
     else:
         return cell
     return replace(cell, source=f"{cell.source}\n{prompt}".lstrip())
+
+
+def _with_backend(cells: tuple[Cell, ...], backend: str) -> tuple[Cell, ...]:
+    """Keras reads its back end on import, so the first code cell sets it, whatever the layout."""
+    first = next((cell for cell in cells if cell.kind == "code"), None)
+    choice = f'import os\n\nos.environ["KERAS_BACKEND"] = "{backend}"\n\n'
+    return tuple(replace(c, source=choice + c.source) if c is first else c for c in cells)
 
 
 def _add_held_out_inputs(

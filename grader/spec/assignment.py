@@ -18,6 +18,7 @@ from pydantic import (
 from grader.base.errors import did_you_mean
 from grader.base.i18n import Language
 from grader.base.limits import Limits
+from grader.base.model import Backend
 from grader.spec.base import SpecTable, one_of
 from grader.spec.checks import Check, GapCheck, Item, ManualCheck, MetricCheck, PracticeCheck
 from grader.spec.data import Data, Preprocessing
@@ -108,6 +109,8 @@ class Assignment(SpecTable):
     hand_in: Literal["model", "predictions"] = "model"
     own_code: bool = True
     """Whether a model may run its author's layers, from a notebook or script beside it."""
+    backend: Backend = "tensorflow"
+    """What Keras runs on in the notebook, both for students and when exercises are tested."""
     language: Language = "en"
     leaderboard: bool = False
     data: Data = Field(default_factory=Data.model_construct)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from grader.base.errors import UsageError, WorkerError
-from grader.base.model import Arrays, Inputs, Summary, unpack_outputs
+from grader.base.model import Arrays, Backend, Inputs, Summary, unpack_outputs
 from grader.engines import engine_version
 from grader.workers import cluster_node as node
 from grader.workers.cluster_node import CodeRequest, PackedJob, Request
@@ -48,8 +48,8 @@ class Cluster(ExitStack):
     def open(self, job: Job) -> "RemoteSession":
         return RemoteSession(self, job)
 
-    def expect_code(self) -> None:
-        """A node loads TensorFlow when its first notebook arrives."""
+    def expect_code(self, backend: Backend) -> None:
+        """A node loads Keras when its first notebook arrives."""
 
     def open_code(self, job: CodeJob) -> "RemoteCode":
         return RemoteCode(self, job)
@@ -220,7 +220,7 @@ class RemoteCode:
         self._cluster = cluster
         self._address = cluster.least_busy(avoiding=set())
         self._request = CodeRequest(cluster.run, engine_version(), secrets.token_hex(8))
-        opening = replace(self._request, job=(job.limits, job.key, job.trusted))
+        opening = replace(self._request, job=(job.limits, job.key, job.trusted, job.backend))
         try:
             with cluster.sending_to(self._address):
                 if "lacks" in self._send(opening)[0]:

@@ -13,7 +13,7 @@ from typing import Any, Self
 
 from grader.base.errors import GraderError, WorkerError
 from grader.base.limits import Limits
-from grader.base.model import Arrays, Inputs, ModelFile, pack_outputs
+from grader.base.model import Arrays, Backend, Inputs, ModelFile, pack_outputs
 from grader.engines import engine_version
 from grader.workers.code_session import CodeJob, CodeSession, Stopped, Unconfined
 from grader.workers.pool import Pool
@@ -91,8 +91,8 @@ class CodeRequest:
     run: str
     version: str
     session: str
-    job: tuple[Limits, str, bool] | None = None
-    """The limits, the key of the handout's files, and whether the code is trusted."""
+    job: tuple[Limits, str, bool, Backend] | None = None
+    """The limits, the key of the handout's files, whether the code is trusted, and its back end."""
     files: dict[str, bytes] | None = None
     ask: tuple[Header, bytes, float] | None = None
 
@@ -212,8 +212,8 @@ class _Node:
             return request.files
 
         if request.job:
-            limits, key, trusted = request.job
-            job = CodeJob(limits, key, sent_files, trusted=trusted)
+            limits, key, trusted, backend = request.job
+            job = CodeJob(limits, key, sent_files, trusted=trusted, backend=backend)
             self._code[request.session] = pool.open_code(job)
             return {}, b""
         if request.session not in self._code or request.ask is None:

@@ -23,6 +23,7 @@ from grader.workers.protocol import Header, Payload, TooLarge
 from grader.workers.watchdog import TICK, Watch, waits_for_a_core
 
 if TYPE_CHECKING:
+    from grader.base.model import Backend
     from grader.workers.pool import Pool
 
 _LARGEST_REPLY = 256 << 20
@@ -45,6 +46,7 @@ class CodeJob:
     """A file of the course, which the worker must fail to read before it is given any code."""
     trusted: bool = False
     """Whether the instructor lets the code run even where it cannot be confined."""
+    backend: "Backend" = "tensorflow"
 
 
 class Stopped(GraderError):
@@ -128,7 +130,7 @@ class CodeSession(ExitStack):
                 (self._scratch / path.name).write_bytes(path.read_bytes())
             else:
                 _link(path, self._scratch / path.name)
-        process = self._process = self._pool.acquire("notebook")
+        process = self._process = self._pool.acquire("notebook", job.backend)
         self.callback(self._pool.release, process, False)
         try:
             process.greeting, _ = process.channel.receive()

@@ -6,11 +6,12 @@ import os
 import sys
 import threading
 from contextlib import AbstractContextManager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Protocol, Self
 
 from grader.base.errors import WorkerError
-from grader.engines import NEEDS_TENSORFLOW, has_tensorflow
+from grader.engines import NEEDS_TENSORFLOW, NEEDS_TORCH, has_tensorflow
 from grader.workers.code_session import CodeJob, CodeSession, SharedFolders, Unconfined
 from grader.workers.processes import ForkServer, Process, ReusedWorkers
 from grader.workers.protocol import Header, Job, Payload
@@ -18,7 +19,7 @@ from grader.workers.shared_inputs import InputCache
 from grader.workers.watchdog import Watchdog
 
 if TYPE_CHECKING:
-    from grader.base.model import Arrays, Engine, Inputs, Summary
+    from grader.base.model import Arrays, Backend, Engine, Inputs, Summary
     from grader.workers.session import Session
 
     Program = Engine | Literal["notebook"]
@@ -50,7 +51,7 @@ class Workers(Protocol):
 
     def open(self, job: Job) -> AbstractContextManager[OpenModel]: ...
 
-    def expect_code(self) -> None: ...
+    def expect_code(self, backend: Backend) -> None: ...
 
     def open_code(self, job: CodeJob) -> AbstractContextManager[RunningCode]: ...
 
@@ -73,7 +74,7 @@ class Pool:
         self._lock = threading.Lock()
         self._closed = False
         self._busy: set[Process] = set()
-        self._sources: dict[Program, ForkServer | ReusedWorkers] = {}
+        self._sources: dict[tuple[Program, Backend], ForkServer | ReusedWorkers] = {}
         self._source("onnx")
         self.inputs = InputCache(sealed=self._forks)
         self.folders = SharedFolders()
@@ -92,14 +93,16 @@ class Pool:
 
         return Session(self, job)
 
-    def expect_code(self) -> None:
-        """Start loading TensorFlow for notebooks now, while the grader does other things."""
+    def expect_code(self, backend: Backend = "tensorflow") -> None:
+        """Start loading Keras for notebooks now, while the grader does other things."""
         if self._forks and has_tensorflow():
-            self._source("notebook")
+            self._source("notebook", backend)
 
     def open_code(self, job: CodeJob) -> CodeSession:
         if not has_tensorflow():
             raise WorkerError(NEEDS_TENSORFLOW)
+        if job.backend == "torch" and not find_spec("torch"):
+            raise WorkerError(NEEDS_TORCH)
         if not self._forks and not job.trusted:
             raise Unconfined("only Linux offers the means")
         return CodeSession(self, job)
@@ -125,9 +128,9 @@ class Pool:
             f"seccomp, which some containers withhold, and a course outside Python's own folders."
         )
 
-    def acquire(self, engine: Program) -> Process:
+    def acquire(self, engine: Program, backend: Backend = "tensorflow") -> Process:
         try:
-            process = self._source(engine).acquire()
+            process = self._source(engine, backend).acquire()
         except OSError as error:
             raise WorkerError(f"A worker could not be started: {error}") from None
         with self._lock:
@@ -158,13 +161,16 @@ class Pool:
             source.close()
         self.folders.clear()
 
-    def _source(self, engine: Program) -> ForkServer | ReusedWorkers:
+    def _source(
+        self, engine: Program, backend: Backend = "tensorflow"
+    ) -> ForkServer | ReusedWorkers:
         with self._lock:
             if self._closed:
                 raise WorkerError("The run was stopped.")
-            if engine not in self._sources:
-                self._sources[engine] = ForkServer(engine) if self._forks else ReusedWorkers(engine)
-            return self._sources[engine]
+            if (engine, backend) not in self._sources:
+                kind = ForkServer if self._forks else ReusedWorkers
+                self._sources[engine, backend] = kind(f"{engine}:{backend}")
+            return self._sources[engine, backend]
 
 
 def _usable_cores() -> int:

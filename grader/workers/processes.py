@@ -50,7 +50,6 @@ _SETTINGS = {
     "PYTHONHASHSEED": "0",  # A notebook's sets are then in the same order on every run.
     "CUDA_VISIBLE_DEVICES": "-1",
     "TF_CPP_MIN_LOG_LEVEL": "3",
-    "KERAS_BACKEND": "tensorflow",
     "KERAS_HOME": os.devnull,  # The instructor's own keras.json must not change a grade.
     # Page faults are most of what a small model costs: grow the heap in huge pages, and keep it.
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=0x800000:"
@@ -208,7 +207,11 @@ class _ReusedProcess(Process):
 
 
 def _start_interpreter(entry: str, engine: str, stdin: int, stdout: int) -> subprocess.Popen[bytes]:
-    """Run a function of `child` in a session of its own, so Ctrl-C reaches only the grader."""
+    """Run a function of `child` in a session of its own, so Ctrl-C reaches only the grader.
+
+    `engine` is the worker's program and Keras's back end, as in `notebook:torch`.
+    """
+    engine, _, backend = engine.partition(":")
     home = Path(__file__).parents[2]
     return subprocess.Popen(
         [sys.executable, "-P", "-c", _BOOTSTRAP, str(home), entry, engine, str(os.getpid())],
@@ -217,7 +220,7 @@ def _start_interpreter(entry: str, engine: str, stdin: int, stdout: int) -> subp
         stdout=stdout,
         stderr=subprocess.DEVNULL,
         cwd=home.anchor,
-        env=_environment(),
+        env=_environment() | {"KERAS_BACKEND": backend},
         start_new_session=True,
         creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
     )

@@ -37,7 +37,7 @@ TRUST_CODE = "trust-code"
 
 _SCRIPTS = ("setup.sh", "run_autograder")
 # Pinned to this machine's versions, so that both give the same grades.
-_PINNED = ("h5py", "keras", "numpy", "onnx", "onnxruntime", "tensorflow")
+_PINNED = ("h5py", "keras", "numpy", "onnx", "onnxruntime", "tensorflow", "torch")
 _NEWEST_PYTHON = (3, 14)
 """TensorFlow has no wheel for a later one."""
 _SETS = ("train", "validation", "held_out", "practice")
@@ -66,6 +66,7 @@ def build_bundle(
     if trust_code:
         members[TRUST_CODE] = b""
     members["constraints.txt"] = "".join(sorted(pins)).encode()
+    members["requirements.txt"] = f"{assignment.backend}\n".encode()
     members["python-version"] = f"{major}.{minor}\n".encode()
     members["time-limit"] = f"{60 * timeout_minutes(assignment) - 30}\n".encode()
     members["unfinished.json"] = json.dumps(unfinished(assignment)).encode()

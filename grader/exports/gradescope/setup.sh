@@ -23,7 +23,7 @@ rm -rf .environment
 uv venv --no-project --python "$version" .environment
 
 uv pip install --no-cache --compile-bytecode --python .environment/bin/python \
-    --constraint constraints.txt ./keras_grader-*.whl
+    --constraint constraints.txt --requirement requirements.txt ./keras_grader-*.whl
 
 # Grade an empty file, so that a grader that cannot run here fails the build and not the students.
 trial=$(mktemp -d)
