@@ -46,7 +46,7 @@ class SourceRows:
 
 
 def load_dataset(course: Course, assignment: Assignment) -> Dataset:
-    owner = _data_owner(course, assignment)
+    owner = data_owner(course, assignment)
     stored = _stored(course, owner)
 
     def examples(name: str) -> Examples:
@@ -72,7 +72,7 @@ def draw_from(course: Course, assignment: Assignment, source: Source) -> None:
 
 
 def provenance(course: Course, assignment: Assignment) -> Provenance:
-    owner = _data_owner(course, assignment)
+    owner = data_owner(course, assignment)
     facts = _stored(course, owner).facts
     return Provenance(
         "" if facts["imported"] else owner.data.credit,
@@ -87,7 +87,7 @@ def input_shape(course: Course, assignment: Assignment) -> Shape | None:
     """What a model takes, from the spec alone. None where it states no `shape`."""
     if not assignment.has_model:
         return None
-    shape = _data_owner(course, assignment).data.shape
+    shape = data_owner(course, assignment).data.shape
     if shape is None:
         return None
     if crop := assignment.preprocessing.crop:
@@ -97,7 +97,7 @@ def input_shape(course: Course, assignment: Assignment) -> Shape | None:
 
 def target_count(course: Course, assignment: Assignment) -> int:
     """How many numbers a regression must give. Nothing is downloaded to find out."""
-    data = _data_owner(course, assignment).data
+    data = data_owner(course, assignment).data
     if assignment.task_kind.has_classes or data.label:
         return (len(data.label) or 1) * data.horizon
     if data.downloaded and assignment.id not in course.releases():
@@ -107,7 +107,7 @@ def target_count(course: Course, assignment: Assignment) -> int:
 
 def source_file_hash(course: Course, assignment: Assignment) -> str | None:
     """Equal for assignments that are drawn from one file. None for a generator or an import."""
-    owner = _data_owner(course, assignment)
+    owner = data_owner(course, assignment)
     if owner.data.generated or (_import_folder(course, owner) / "current").exists():
         return None
     return _source_hash(course, owner)
@@ -115,7 +115,7 @@ def source_file_hash(course: Course, assignment: Assignment) -> str | None:
 
 def split_name(course: Course, assignment: Assignment) -> str:
     """The assignment that decides which rows this one holds out: itself, or one that it names."""
-    owner = _data_owner(course, assignment)
+    owner = data_owner(course, assignment)
     return (_split_leader(course, owner) or owner).id
 
 
@@ -125,7 +125,7 @@ def source_rows(course: Course, assignment: Assignment) -> SourceRows:
 
     dataset = load_dataset(course, assignment)
     sets = [s for s in (dataset.held_out, dataset.train, dataset.validation, dataset.practice) if s]
-    held_out, *handed_out = positions_of(sets, _data_owner(course, assignment), course.secret())
+    held_out, *handed_out = positions_of(sets, data_owner(course, assignment), course.secret())
     return SourceRows(held_out, np.concatenate(handed_out))
 
 
@@ -161,7 +161,7 @@ def require_released(course: Course, assignment: Assignment, dataset: Dataset) -
             f"has changed. Undo the change, or hand out the new data with "
             f"`grader release {name} --confirm`."
         )
-    owner = _data_owner(course, assignment)
+    owner = data_owner(course, assignment)
     if released or owner.data.public:
         return
     scales = {assignment.preprocessing.scale, assignment.preprocessing.target_scale}
@@ -183,7 +183,7 @@ def import_data(course: Course, assignment: Assignment, path: Path) -> str:
     from grader.data.store import save_import
     from grader.inputs.read import read_source
 
-    owner = _data_owner(course, assignment)
+    owner = data_owner(course, assignment)
     source = read_source(path, owner.data, owner.task_kind)
     split_source(source, owner, course.secret())  # What cannot be used must replace nothing.
     folder = _import_folder(course, owner)
@@ -213,7 +213,7 @@ def import_data(course: Course, assignment: Assignment, path: Path) -> str:
     return "\n".join(lines)
 
 
-def _data_owner(course: Course, assignment: Assignment) -> Assignment:
+def data_owner(course: Course, assignment: Assignment) -> Assignment:
     """The assignment whose `[data]` table applies."""
     if not assignment.has_model:
         raise UsageError(f"`{assignment.id}` has no `task` and no `[data]`: it takes no model.")
@@ -276,7 +276,7 @@ def _split_leader(course: Course, assignment: Assignment) -> Assignment | None:
     """The assignment that `data.split_as` names."""
     if assignment.data.split_as is None:
         return None
-    leader = _data_owner(course, course.assignment(assignment.data.split_as))
+    leader = data_owner(course, course.assignment(assignment.data.split_as))
     source = source_file_hash(course, assignment)
     same_file = source is not None and source == source_file_hash(course, leader)
     if leader.data.split_as or leader.data.public or not same_file:

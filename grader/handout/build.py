@@ -14,7 +14,7 @@ from grader.base.model import Shape
 from grader.base.zips import npz, zipped
 from grader.course import Course
 from grader.data.dataset import Dataset
-from grader.data.load import load_dataset, provenance
+from grader.data.load import data_owner, load_dataset, provenance
 from grader.exercises.suite import tested_exercises
 from grader.handout.cells import Cell, notebook, serialised
 from grader.handout.data_files import DataFiles, public_arrays
@@ -112,16 +112,16 @@ def build(course: Course, assignment: Assignment, language: Language | None = No
         f"{assignment.id}.ipynb": serialised(notebook(cells)),
         kit: zipped(members | exercise_members(assignment, cells, tested)),
     }
-    owner = course.assignment(assignment.data.same_as) if assignment.data.same_as else assignment
+    owner = data_owner(course, assignment) if dataset else assignment
     source = owner.folder / (owner.data.source or "assignment.toml")
-    copied = _handout_files(assignment.folder / HANDOUT_FILES, files.contents | own)
+    copied = handout_files(assignment.folder, files.contents | own)
     copied |= lesson_figures(cells, [assignment.folder, layouts], source, files.contents | copied)
     return Handout(assignment, dataset, cells, copied | files.contents | own, tuple(copied))
 
 
-def _handout_files(folder: Path, taken: Container[str]) -> dict[str, bytes]:
-    """Hidden files and Python's caches stay behind."""
-    found = {}
+def handout_files(assignment_folder: Path, taken: Container[str] = ()) -> dict[str, bytes]:
+    """The contents of `HANDOUT_FILES` by path. Hidden files and Python's caches stay behind."""
+    folder, found = assignment_folder / HANDOUT_FILES, {}
     for path in sorted(folder.rglob("*")):
         name = path.relative_to(folder).as_posix()
         if any(part.startswith((".", "__pycache__")) for part in name.split("/")):
