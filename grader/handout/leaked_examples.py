@@ -19,8 +19,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from grader.base.archives import open_members
 from grader.base.errors import UsageError
+from grader.base.zips import open_members
 from grader.course import Course
 from grader.data.dataset import Dataset, Examples
 from grader.data.load import (
