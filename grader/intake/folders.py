@@ -15,8 +15,8 @@ from grader.base.archives import Entry, by_top, chunks, inside, is_loose
 from grader.base.errors import Refusal
 from grader.intake import documents, models, names
 from grader.intake.names import Assignments
-from grader.lms.downloads import Upload
-from grader.roster import Directory, match, words
+from grader.lms.downloads import Known, Upload
+from grader.roster import match, words
 from grader.roster.identity import (
     DIFFERENT,
     SAME,
@@ -24,7 +24,7 @@ from grader.roster.identity import (
     is_numbered_team,
     plain_id,
 )
-from grader.roster.questions import Answers, Choice, Question
+from grader.roster.questions import Choice, Question
 from grader.roster.student import Student
 
 _HANDED_IN = names.MODELS + names.ARCHIVES + names.MISTAKES
@@ -36,18 +36,16 @@ class FolderSorter:
     """Sorts entries into uploads, and leaves out those that are nobody's."""
 
     assignments: Assignments
-    roster: Sequence[Student]
-    answers: Answers
+    known: Known
     waiting: list[Entry] = field(default_factory=list)
     questions: list[Question] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self._directory = Directory(self.roster)
-        self._teams = {tuple(words(row.group)) for row in self.roster if row.group}
+        self._teams = {tuple(words(row.group)) for row in self.known.roster if row.group}
 
     def is_listed(self, name: str) -> bool:
         """Whether the roster has a person or a team of this name."""
-        return bool(self._directory.positions(Student(name))[1]) or (
+        return bool(self.known.directory.positions(Student(name))[1]) or (
             tuple(words(name)) in self._teams
         )
 
@@ -237,7 +235,7 @@ class FolderSorter:
         if any(map(self.is_listed, (folder, *logins))) or is_numbered_team(folder):
             return _ONE
         key = f"one-student:{folder}"
-        if (answer := self.answers.get(key)) in (_ONE, _SEVERAL):
+        if (answer := self.known.answers.get(key)) in (_ONE, _SEVERAL):
             return answer
         text = f"The folder {folder} holds {', '.join(tops[:5])}. Is it one student's work?"
         choices = (
@@ -246,10 +244,10 @@ class FolderSorter:
         )
         inner = (self.assignments.split(names.stem(top))[0] for top in tops)
         concerned = (folder, *(name for name in inner if not self.is_generic(name)))
-        self._wait(Question(key, text, concerned, choices), entries)
+        self.wait(Question(key, text, concerned, choices), entries)
         return None
 
-    def _wait(self, question: Question, entries: Iterable[Entry]) -> None:
+    def wait(self, question: Question, entries: Iterable[Entry]) -> None:
         self.questions.append(question)
         self.waiting += entries
 
@@ -279,11 +277,11 @@ class FolderSorter:
         if len(spellings) == 1 or self.is_generic(spellings[0]):
             return uploads
         uploads = sorted(uploads, key=lambda upload: spellings.index(upload.student.id))
-        listed = {tuple(self._directory.positions(Student(name))[1]) for name in spellings}
+        listed = {tuple(self.known.directory.positions(Student(name))[1]) for name in spellings}
         if len(listed - {()}) > 1:
             return uploads
         key = f"same-person:{'|'.join(spellings)}"
-        answer = self.answers.get(key)
+        answer = self.known.answers.get(key)
         if answer == DIFFERENT:
             return uploads
         one_row = len(listed) == 1 and self._is_one_listed_person(spellings[0])
@@ -295,7 +293,7 @@ class FolderSorter:
             Choice(DIFFERENT, "No, they are different people"),
         )
         entries = (entry for upload in uploads for entry in upload.entries)
-        self._wait(Question(key, text, tuple(spellings), choices), entries)
+        self.wait(Question(key, text, tuple(spellings), choices), entries)
         return []
 
     def _across_folders(self, sections: Sequence[str], groups: list[list[Upload]]) -> list[Upload]:
@@ -306,8 +304,8 @@ class FolderSorter:
             for u in uploads
         ]
         question = folders_question(sections, [group[0].student.id for group in groups], sections)
-        answer = self.answers.get(question.key, "")
-        listed = match([upload.student for upload in apart], self.roster)
+        answer = self.known.answers.get(question.key, "")
+        listed = match([upload.student for upload in apart], self.known.roster)
         if answer == DIFFERENT or all(u.student.id in listed.lines for u in apart):
             return apart
         if answer.startswith(SAME):
@@ -317,11 +315,11 @@ class FolderSorter:
                 for group in groups
                 for upload in sorted(group, key=lambda u: u.student.section == last)
             ]
-        self._wait(question, (entry for upload in uploads for entry in upload.entries))
+        self.wait(question, (entry for upload in uploads for entry in upload.entries))
         return []
 
     def _is_one_listed_person(self, name: str) -> bool:
-        return len(self._directory.positions(Student(name))[1]) == 1
+        return len(self.known.directory.positions(Student(name))[1]) == 1
 
     def _compete(self, uploads: list[Upload]) -> bool:
         """Whether two of them hold different models that may be for the same assignment."""

@@ -18,7 +18,7 @@ from grader.intake.folders import FolderSorter
 from grader.intake.names import Assignments
 from grader.intake.submission import Submission
 from grader.lms import Download, read_download
-from grader.lms.downloads import Upload
+from grader.lms.downloads import Folder, Known, Upload
 from grader.roster.identity import is_numbered_team
 from grader.roster.questions import NO_ANSWERS, Answers, Question
 from grader.roster.student import Student
@@ -73,7 +73,7 @@ def collect(
     `notebook`, `pdf` and `script` each assignment takes.
     """
     assignments = Assignments(assignment_ids, assignment, documents)
-    sorter = FolderSorter(assignments, roster, answers)
+    sorter = FolderSorter(assignments, Known(roster, answers))
     submissions: list[Submission] = []
     used: set[str] = set()
     with ExitStack() as stack:
@@ -128,7 +128,11 @@ def _accounted(
         else:
             set_aside.append(SetAside(entry.source, _LINK if entry.kind == "link" else _NOBODYS))
             lines.append(f"{entry.shown}: {set_aside[-1].reason}.")
-    questions = {question.key: question for question in reader.sorter.questions}
+    questions: dict[str, Question] = {}
+    for question in reader.sorter.questions:
+        earlier = questions.get(question.key, question).students
+        students = tuple(dict.fromkeys((*earlier, *question.students)))
+        questions[question.key] = replace(question, students=students)
     return Intake(
         tuple(submissions),
         graded,
@@ -193,7 +197,7 @@ class _Reader:
     def _file(self, path: Path) -> list[Upload]:
         entry = file_entry(path, (tidy(path.name),))
         folder = tidy(path.absolute().parent.name)
-        if read_download([entry], folder, self.sorter.is_generic):  # One file out of a download.
+        if self._download([entry], folder):  # One file out of a download.
             return self._sorted(self._counted([entry], path.parent), folder, packed=False)
         with path.open("rb") as stream:
             head = stream.read(512)
@@ -232,17 +236,25 @@ class _Reader:
             self.lms_files += download.own_files
             uploads += download.uploads
             rest += download.strays
+            if download.question:
+                self.sorter.wait(download.question, download.waiting)
         # A model that lies beside a download, such as one that came by email, is someone's work.
         beside = [
             e for group in by_top(rest).values() if self.sorter.holds_work(group) for e in group
         ]
         return uploads + self.sorter.sort_class(beside, folder)
 
+    def _download(
+        self, entries: list[Entry], folder: str, enclosed: bool = False
+    ) -> Download | None:
+        sorter = self.sorter
+        return read_download(Folder(folder, entries, sorter.is_generic, enclosed, sorter.known))
+
     def _downloads(
         self, entries: list[Entry], folder: str, enclosed: bool
     ) -> tuple[list[Download], list[Entry]]:
         """The downloads that these entries are or hold, and the entries that are part of none."""
-        if download := read_download(entries, folder, self.sorter.is_generic, enclosed):
+        if download := self._download(entries, folder, enclosed):
             return [download], []
         tops = by_top(entries)
         zips = [top for top, g in tops.items() if g[0].path and top.lower().endswith(".zip")]
@@ -258,7 +270,12 @@ class _Reader:
                     found[top] = inner, beside, members
         # Among students' own folders, a few oddly named files do not make a download.
         others = sum(models.holds_model(group) for top, group in tops.items() if top not in found)
-        within = {u.student.id for inner, _, _ in found.values() for d in inner for u in d.uploads}
+        within = {
+            sender
+            for inner, _, _ in found.values()
+            for d in inner
+            for sender in (*(u.student.id for u in d.uploads), *(e.name for e in d.waiting))
+        }
         if len(within) <= others:
             return [], entries
         rest = [entry for top, group in tops.items() if top not in found for entry in group]

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Collection, Mapping
 
+from grader.lms.downloads import ARCHIVES as ARCHIVES
+from grader.lms.downloads import MODELS as MODELS
 from grader.roster import words
 from grader.roster.matching import GENERIC_WORD
 
-MODELS = (".keras", ".h5", ".hdf5", ".hdf")
-ARCHIVES = (".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz", ".rar", ".7z")
 MISTAKES = (
     *(".pb", ".tflite", ".pt", ".pth", ".onnx", ".safetensors", ".ckpt", ".pkl", ".pickle"),
     *(".joblib", ".ipynb", ".py"),

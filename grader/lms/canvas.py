@@ -5,6 +5,7 @@ file has the team's name and the id of one member.
 """
 
 import re
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from statistics import median
 
@@ -13,6 +14,7 @@ from grader.lms.columns import GradeColumn
 from grader.lms.downloads import (
     Download,
     Folder,
+    Known,
     ParsedName,
     fits,
     numbered_student,
@@ -27,6 +29,8 @@ from grader.lms.sheets import (
     written,
 )
 from grader.roster import heading, read_class_sheet
+from grader.roster.identity import SHORT_NUMBER, squashed
+from grader.roster.questions import Choice, Question
 from grader.roster.student import Student
 from grader.tables.rows import as_text
 
@@ -35,29 +39,49 @@ _IDS = re.compile(
 )
 _ANONYMOUS = re.compile(r"(LATE_)?anon_([A-Za-z0-9]{5})_(?:(\d+)_)?(.+)", re.DOTALL)
 _DATED = re.compile(r"\D*_20\d\d_\d\d?_\d\d?[_.]")
-_TEAM_WORD = re.compile(r"(team|group|groupe|grupo|gruppo|gruppe|equip[aeo]|pair|kelompok)$")
 _ASSIGNMENT = re.compile(r"(.+) \(\d+\)")
 _POINTS_POSSIBLE = "    Points Possible"
+_QUESTION, _NOT_CANVAS = "canvas-user:", "none"
+
+_Readings = dict[str, list[ParsedName]]
+"""For each file's name, the ways in which it may be read."""
 
 
 def read(folder: Folder) -> Download | None:
-    readings = {name: _readings(name) for name in folder.tops}
-    sure = [int(r[0].receipt) for r in readings.values() if len(r) == 1 and r[0].receipt]
-    usual = median(sure) if sure else None
+    readings = {name: found for name in folder.tops if (found := _readings(name))}
+    if not (fits(folder, readings.get, strays=1) and _is_download(folder, readings)):
+        return None
+    readings = _narrowed(readings, folder.known)
 
     def parse(name: str) -> ParsedName | None:
-        return _likeliest(readings[name] if name in readings else _readings(name), usual)
+        found = readings[name] if name in readings else _readings(name)
+        return found[0] if len(found) == 1 else None
 
-    if not fits(folder, parse, strays=1):
-        return None
-    # People put numbers in names too: dates, and other numbers that classmates have in common.
-    undated = (parse(name) for name in folder.files if not _DATED.match(name))
-    students = {name.student for name in undated if name}
-    if len({student.lms_id for student in students}) < len(students) or all(
-        folder.is_generic(student.name) for student in students
-    ):
-        return None
-    return sort_by_student("canvas", folder, parse)
+    download = sort_by_student("canvas", folder, parse)
+    if unclear := {name: found for name, found in readings.items() if len(found) > 1}:
+        return download.asking(_which_id(unclear), lambda entry: entry.parts[0] in unclear)
+    return download if download.uploads else None
+
+
+def _is_download(folder: Folder, readings: _Readings) -> bool:
+    """People put numbers in names too: dates, and other numbers that classmates have in common."""
+    named = [readings[name] for name in folder.files if name in readings and not _DATED.match(name)]
+    for reading in (reading for found in named for reading in found):
+        long_id = len(reading.student.lms_id) > SHORT_NUMBER
+        if reading.late or (long_id and _has_listed_id(reading, folder.known)):
+            return True
+    return not all(folder.is_generic(found[0].student.name) for found in named) and any(
+        _one_name_each(found[end].student for found in named) for end in (0, -1)
+    )
+
+
+def _has_listed_id(reading: ParsedName, known: Known) -> bool:
+    return ("canvas", reading.student.lms_id) in known.accounts
+
+
+def _one_name_each(students: Iterable[Student]) -> bool:
+    distinct = set(students)
+    return len({student.lms_id for student in distinct}) == len(distinct)
 
 
 def _readings(name: str) -> list[ParsedName]:
@@ -75,17 +99,75 @@ def _readings(name: str) -> list[ParsedName]:
     return readings
 
 
-def _likeliest(readings: list[ParsedName], usual_receipt: float | None) -> ParsedName | None:
+def _narrowed(readings: _Readings, known: Known) -> _Readings:
     """Both a team's name and a student's file name may hold numbers, as in `team_2_3109_88414_1_a`.
 
-    Attachments are numbered in order of upload across the whole site, so those of one download
-    lie close together. Where that does not decide, a small number is taken as part of the name.
+    Three things tell which are the ids: the roster's ids, its names, and the attachment numbers of
+    the other files. Where they contradict each other, every reading stays.
     """
-    if usual_receipt:
-        near = [r for r in readings if 0.5 < int(r.receipt or usual_receipt) / usual_receipt < 2]
-        readings = near or readings
-    people = [r for r in readings if not _TEAM_WORD.search(r.student.name)] or readings
-    return next(iter([r for r in people if len(r.student.lms_id) > 2] or people), None)
+    if all(len(found) == 1 for found in readings.values()):
+        return readings
+    said = {value for key, value in known.answers.items() if key.startswith(_QUESTION)}
+
+    def answered(found: list[ParsedName]) -> list[ParsedName]:
+        if known.answers.get(_key(found)) == _NOT_CANVAS:
+            return []
+        return [r for r in found if r.student.id in said] or found
+
+    def agreed(found: list[ParsedName], receipts: Sequence[float] = ()) -> list[ParsedName]:
+        signs = (
+            [r for r in found if _has_listed_id(r, known)],
+            [r for r in found if squashed(r.student.name) in known.names],
+            [r for r in found if any(_is_near(r, receipt) for receipt in receipts)],
+        )
+        return [r for r in found if all(r in sign for sign in signs if sign)] or found
+
+    readings = {name: answered(found) for name, found in readings.items()}
+    receipts = _usual_receipts([agreed(found) for found in readings.values() if found])
+    return {name: agreed(found, receipts) for name, found in readings.items()}
+
+
+def _usual_receipts(readings: list[list[ParsedName]]) -> list[float]:
+    """The numbers around which this download's attachment numbers may lie.
+
+    Attachments are numbered in order of upload across the whole site, so those of one download lie
+    close together. Without a file that has only one reading, each number is tried in turn.
+    """
+    if sure := [int(r[0].receipt) for r in readings if len(r) == 1 and r[0].receipt]:
+        return [median(sure)]
+
+    def is_possible(receipt: int) -> bool:
+        near = [[r.student for r in found if _is_near(r, receipt)] for found in readings]
+        students = {student for found in near if len(found) == 1 for student in found}
+        namesakes = len(students) > 1 and len({student.name for student in students}) == 1
+        return 2 * sum(map(bool, near)) > len(near) and _one_name_each(students) and not namesakes
+
+    files = [found for found in readings if all(r.receipt for r in found)]
+    return list(filter(is_possible, (int(r.receipt) for r in min(files, key=len, default=[]))))
+
+
+def _is_near(reading: ParsedName, receipt: float) -> bool:
+    """Typed text has no attachment number, and so is near any."""
+    return not reading.receipt or receipt / 2 < int(reading.receipt) < receipt * 2
+
+
+def _key(readings: list[ParsedName]) -> str:
+    return _QUESTION + readings[-1].student.id
+
+
+def _which_id(unclear: _Readings) -> Question:
+    """About one file only, since its attachment number then settles the others."""
+    name = min(unclear)
+    choices = [
+        Choice(r.student.id, f"The user {r.student.lms_id}, for {r.student.name}, with {r.file}")
+        for r in unclear[name]
+    ]
+    return Question(
+        _key(_readings(name)),
+        f"Which Canvas user handed in {name}? Files that wait for this: {len(unclear)}.",
+        tuple(sorted({r.student.id for found in unclear.values() for r in found})),
+        (*choices, Choice(_NOT_CANVAS, "None: Canvas did not name this file")),
+    )
 
 
 def export(request: ExportRequest) -> Export:

@@ -1,15 +1,17 @@
 """Sorting a download by student, once a system's module can read the names in it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cache, cached_property
 
 from grader.base.archives import Entry, by_top, is_loose
+from grader.roster.identity import Directory, spellings, squashed
+from grader.roster.questions import Answers, Question
 from grader.roster.student import Student
 
-_MODELS = (".keras", ".h5", ".hdf5", ".hdf")
-_ARCHIVES = (".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz", ".rar", ".7z")
+MODELS = (".keras", ".h5", ".hdf5", ".hdf")
+ARCHIVES = (".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz", ".rar", ".7z")
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,29 @@ class Upload:
 
 
 @dataclass(frozen=True)
+class Known:
+    """What the instructor has said about the class. It settles names that have two readings."""
+
+    roster: Sequence[Student] = ()
+    answers: Answers = field(default_factory=dict)
+
+    @cached_property
+    def directory(self) -> Directory:
+        return Directory(self.roster)
+
+    @cached_property
+    def accounts(self) -> set[tuple[str, str]]:
+        """Each LMS with an id in it."""
+        return {(row.lms, row.lms_id) for row in self.roster}
+
+    @cached_property
+    def names(self) -> set[str]:
+        """Of people and teams, in lower case and without spaces."""
+        teams = {squashed(row.group) for row in self.roster if row.group}
+        return teams | {name for row in self.roster for name in spellings(row.name)}
+
+
+@dataclass(frozen=True)
 class Folder:
     """A folder or an archive that may be a download."""
 
@@ -36,6 +61,7 @@ class Folder:
     """Whether anyone might give a file this name, such as `best_model` or `lab3`."""
     enclosed: bool = False
     """Whether it was found inside another folder, and so may be one student's own."""
+    known: Known = field(default_factory=Known)
 
     @cached_property
     def tops(self) -> dict[str, list[Entry]]:
@@ -73,6 +99,15 @@ class Download:
     own_files: list[Entry] = field(default_factory=list)
     """Files that the LMS added, such as receipts."""
     notes: list[str] = field(default_factory=list)
+    question: Question | None = None
+    waiting: list[Entry] = field(default_factory=list)
+    """Files that are in no upload until the question is answered."""
+
+    def asking(self, question: Question, waits: Callable[[Entry], bool]) -> "Download":
+        """With those of its strays set to wait that the question is about."""
+        waiting = [entry for entry in self.strays if waits(entry)]
+        strays = [entry for entry in self.strays if not waits(entry)]
+        return replace(self, strays=strays, question=question, waiting=waiting)
 
 
 NameParser = Callable[[str], ParsedName | None]
@@ -80,14 +115,14 @@ NameParser = Callable[[str], ParsedName | None]
 
 def is_work(name: str) -> bool:
     """Whether the name is that of a model, or of an archive that may hold one."""
-    return name.lower().endswith(_MODELS + _ARCHIVES)
+    return name.lower().endswith(MODELS + ARCHIVES)
 
 
 def numbered_student(system: str, name: str, number: str) -> Student:
     return Student("_".join(filter(None, (name, number))), name, system, number)
 
 
-def fits(folder: Folder, parse: NameParser, strays: int = 3) -> bool:
+def fits(folder: Folder, parse: Callable[[str], object], strays: int = 3) -> bool:
     """Whether some names can be parsed, with at most `strays` other models for each of them."""
     others = [entries for top, entries in folder.tops.items() if parse(top) is None]
     parsed = len(folder.tops) - len(others)

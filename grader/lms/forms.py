@@ -4,13 +4,15 @@ A file is named `<the student's name for it> - <the account's display name>.<ext
 """
 
 import re
-from collections import defaultdict
-from dataclasses import replace
+from collections import Counter
 
 from grader.lms.downloads import Download, Folder, ParsedName, fits, is_work, sort_by_student
+from grader.roster.identity import DIFFERENT, SAME
+from grader.roster.questions import Choice, Question
 from grader.roster.student import Student
 
 _FOLDER = "(File responses)"
+_NAMESAKES = "forms-names"
 _NAME = re.compile(
     r"(.+) - (.+?)((?:\.(?:weights|keras|h5|tar|json)(?: ?\(\d+\))?)*\.\w{1,11}|)",
     re.DOTALL | re.IGNORECASE,
@@ -21,25 +23,52 @@ _COPY_NUMBER = re.compile(r" ?\(\d+\)$")
 def read(folder: Folder) -> Download | None:
     if not (fits(folder, _parse, strays=1) and (_FOLDER in folder.name or _names_people(folder))):
         return None
-    download = sort_by_student("forms", folder, _parse)
-    models: dict[str, list[str]] = defaultdict(list)
-    for upload in download.uploads:
-        models[upload.student.name] += [e.shown for e in upload.entries if is_work(e.name)]
-    notes = [
-        f"{name} has {len(files)} models ({', '.join(sorted(files))}). Google Forms gives no ids, "
-        f"so check whether this is one person."
-        for name, files in models.items()
-        if len(files) > 1
-    ]
-    return replace(download, notes=notes)
+    # Forms gives no ids, so two models under one name may be from two people.
+    models = Counter(
+        found.student.name for name in folder.tops if is_work(name) and (found := _parse(name))
+    )
+    answer, apart, unclear = folder.known.answers.get(_NAMESAKES), set(), set()
+    for name in (name for name, count in models.items() if count > 1):
+        listed = len(folder.known.directory.namesakes(Student(name, name)))
+        if listed > 1 or (not listed and answer == DIFFERENT):
+            apart.add(name)
+        elif not listed and answer != SAME:
+            unclear.add(name)
+
+    def sender(name: str) -> str:
+        return found.student.name if (found := _parse(name)) else ""
+
+    def parse(name: str) -> ParsedName | None:
+        return None if sender(name) in unclear else _parse(name, sender(name) in apart)
+
+    download = sort_by_student("forms", folder, parse)
+    if unclear:
+        return download.asking(_namesakes(sorted(unclear)), lambda e: sender(e.parts[0]) in unclear)
+    return download
 
 
-def _parse(name: str) -> ParsedName | None:
-    """A second `net - Ana (1).keras` may be from another Ana, so it gets an id of its own."""
+def _parse(name: str, apart: bool = False) -> ParsedName | None:
+    """With `apart`, the id tells this file from those of the sender's namesakes."""
     if _FOLDER in name or not (match := _NAME.fullmatch(name)):
         return None
-    student = Student(match[2], _COPY_NUMBER.sub("", match[2]), "forms")
-    return ParsedName(student, match[1] + match[3])
+    stem, person = match[1], _COPY_NUMBER.sub("", match[2])
+    copy = match[2].removeprefix(person)
+    student = Student(f"{stem} - {match[2]}" if apart else person, person, "forms")
+    return ParsedName(student, stem + copy + match[3])
+
+
+def _namesakes(names: list[str]) -> Question:
+    return Question(
+        _NAMESAKES,
+        f"There are several models under the name {', '.join(names[:5])}"
+        f"{' and others' * (len(names) > 5)}, and Google Forms gives no ids. Is each name one "
+        f"person? A roster answers this name by name.",
+        tuple(names),
+        (
+            Choice(SAME, "Yes, no two students have the same name"),
+            Choice(DIFFERENT, "No, grade each of these files as another student's"),
+        ),
+    )
 
 
 def _names_people(folder: Folder) -> bool:

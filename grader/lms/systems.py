@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from grader.base.archives import Entry
 from grader.base.errors import UsageError
 from grader.lms import blackboard, brightspace, canvas, forms, gradescope, moodle, workbook
 from grader.lms.downloads import Download, Folder
@@ -30,12 +29,9 @@ SYSTEMS = {
 }
 
 
-def read_download(
-    entries: list[Entry], folder: str, is_generic: Callable[[str], bool], enclosed: bool = False
-) -> Download | None:
-    """The entries sorted by student, if an LMS named them. `Folder` describes the arguments."""
-    listing = Folder(folder, entries, is_generic, enclosed)
-    readings = (system.read(listing) for system in SYSTEMS.values() if system.read)
+def read_download(folder: Folder) -> Download | None:
+    """The folder's files sorted by student, if an LMS named them."""
+    readings = (system.read(folder) for system in SYSTEMS.values() if system.read)
     return next(filter(None, readings), None)
 
 

@@ -4,6 +4,7 @@ from functools import partial
 import pytest
 
 from grader.base.errors import UsageError
+from grader.roster.student import Student
 from tests.intake import downloads
 from tests.intake.downloads import FAULTS, outline, people, tarred, unzipped, zipped
 
@@ -40,6 +41,8 @@ def test_everyone_gets_their_own_model(take, system, form):
     files = SYSTEMS[system](everyone)
     if form == "enclosed":
         files = {f"Downloads/Lab 3/{name}": content for name, content in files.items()}
+    if system == "forms":
+        take = partial(take, answers={"forms-names": "same"})
     if form == "tar":
         intake = take(tarred(files), "download.tgz")
     else:
@@ -58,7 +61,7 @@ def test_everyone_gets_their_own_model(take, system, form):
         person = CLASS[index]
         assert student.lms_id in ("", str(person.number), person.username)
         assert student.name == person.name or system in ("canvas", "moodle anonymous")
-    assert all("outside path" in line or "gives no ids" in line for line in intake.unassigned)
+    assert all("outside path" in line for line in intake.unassigned)
 
 
 @pytest.mark.parametrize("system", SYSTEMS)
@@ -94,12 +97,12 @@ def test_moodle_teams_and_typed_text(take):
 
 
 def test_canvas_flags(take):
-    names = ("bo_LATE_7_1_n.keras", "cy_8_2_n_1_2_x.keras", "LATE_anon_aB3xZ_3_n.keras")
+    names = ("bo_LATE_7_1_n.keras", "cy_8_2_n_1_20_x.keras", "LATE_anon_aB3xZ_3_n.keras")
     intake = take(dict.fromkeys(names, M) | {"di_9_link.html": b"<html>"})
     assert [(s.student.id, s.late, s.file_name) for s in intake.submissions] == [
         ("anon_aB3xZ", True, "n.keras"),
         ("bo_7", True, "n.keras"),
-        ("cy_8", False, "n_1_2_x.keras"),
+        ("cy_8", False, "n_1_20_x.keras"),
         ("di_9", False, "link.html"),
     ]
     assert [s.receipt for s in intake.submissions] == ["3", "1", "2", ""]
@@ -143,10 +146,22 @@ def test_gradescope_gives_each_of_a_team_the_file(take):
         take({"submission_metadata.yml": b"a: [", "submission_1/n.keras": M})
 
 
-def test_forms_keeps_possible_namesakes_apart(take):
-    intake = take(dict.fromkeys(["net - Ana Silva.keras", "net - Ana Silva (1).keras"], M))
-    assert (intake.layout, ids(intake)) == ("forms", ["Ana Silva", "Ana Silva (1)"])
-    assert "check whether this is one person" in intake.unassigned[0]
+@pytest.mark.parametrize("second", ["net - Ana Silva (1)", "trains - Ana Silva"])
+def test_forms_namesakes_are_told_by_the_roster_or_asked_about(take, second):
+    files = {"net - Ana Silva.keras": M, f"{second}.keras": outline(1), "net - Bo Lind.keras": M}
+    unclear = take(files)
+    [question] = unclear.questions
+    assert (ids(unclear), len(unclear.waiting)) == (["Bo Lind"], 2)
+    one, two = ([Student(f"a{n}", "Ana Silva") for n in range(size)] for size in (1, 2))
+    for known in ({"roster": one}, {"answers": {question.key: "same"}}):
+        assert ids(take(files, **known)) == ["Ana Silva", "Bo Lind"]
+    for known in ({"roster": two}, {"answers": {question.key: "different"}}):
+        assert set(ids(take(files, **known))) == {"net - Ana Silva", second, "Bo Lind"}
+
+
+def test_an_unclear_canvas_download_waits_inside_a_folder_too(take):
+    intake = take({"submissions.zip": zipped({"owls_101_3108_88413_net.keras": M})})
+    assert (intake.submissions, len(intake.waiting), len(intake.questions)) == ((), 1, 1)
 
 
 @pytest.mark.parametrize(

@@ -7,16 +7,27 @@ from babel.dates import format_datetime
 
 from grader.base.archives import Entry
 from grader.lms import read_download, read_worksheet
+from grader.lms.downloads import Folder, Known
 from grader.lms.times import read_time
+from grader.roster.student import Student
 from tests.intake.downloads import as_csv
 
 TIME = datetime(2027, 3, 4, 17, 5)
 
 
-def read(*names):
+def read(*names, roster=(), answers=()):
     entries = [Entry(tuple(name.split("/")), "file") for name in names]
     generic = {"net", "model", "iris", "final", "best", "lab 3"}
-    return read_download(entries, "download", lambda stem: stem.lower() in generic)
+    known = Known(roster, dict(answers))
+    return read_download(Folder("download", entries, lambda s: s.lower() in generic, known=known))
+
+
+def ids(download):
+    return [upload.student.id for upload in download.uploads]
+
+
+def users(*numbers):
+    return [Student(f"u{number}", "Bo", "canvas", str(number)) for number in numbers]
 
 
 @pytest.mark.parametrize(
@@ -24,6 +35,8 @@ def read(*names):
     [
         ("team_2_3109_88414_net.keras", "team_2_3109", "88414", "net.keras"),
         ("team_1_2_3108_88413_net.keras", "team_1_2_3108", "88413", "net.keras"),
+        ("project_101_3108_88413_net.keras", "project_101_3108", "88413", "net.keras"),
+        ("owls_2027_3108_88413_net.keras", "owls_2027_3108", "88413", "net.keras"),
         ("group_101_3108_88413_net.keras", "group_101_3108", "88413", "net.keras"),
         ("lab_1_2_b_3108_88413_net.keras", "lab_1_2_b_3108", "88413", "net.keras"),
         ("owls_7_8_LATE_3108_88413_1_2_n.h5", "owls_7_8_3108", "88413", "1_2_n.h5"),
@@ -32,15 +45,56 @@ def read(*names):
         ("quillmara_3107_88412_n_100_200_a.h5", "quillmara_3107", "88412", "n_100_200_a.h5"),
     ],
 )
-@pytest.mark.parametrize("classmates", [[], ["lindbo_77_88000_net.keras"]])
-def test_canvas_ids_are_told_from_other_numbers(name, student, receipt, file, classmates):
-    upload = read(name, *classmates).uploads[0]
+@pytest.mark.parametrize("evidence", ["classmate", "roster", "answer"])
+def test_canvas_ids_are_told_from_other_numbers(name, student, receipt, file, evidence):
+    if evidence == "classmate":
+        download = read(name, "lindbo_77_88000_net.keras")
+    elif evidence == "roster":
+        download = read(name, roster=users(student.rpartition("_")[2], 77))
+    elif question := (download := read(name)).question:
+        assert not download.uploads and student in [choice.value for choice in question.choices]
+        download = read(name, answers={question.key: student})
+    upload = download.uploads[0]
     assert (upload.student.id, upload.receipt, upload.entries[0].name) == (student, receipt, file)
+    assert not download.question
 
 
-def test_canvas_attachments_of_one_download_lie_close_together():
-    download = read("owls_2027_3108_88413_net.keras", "lindbo_77_88000_net.keras")
-    assert [upload.student.lms_id for upload in download.uploads] == ["3108", "77"]
+def test_one_answer_settles_a_canvas_download_and_those_after_it():
+    names = ["owls_101_3108_88413_net.keras", "foxes_102_3109_88420_net.keras"]
+    unclear = read(*names)
+    assert (ids(unclear), len(unclear.waiting), unclear.strays) == ([], 2, [])
+    assert {"owls_101_3108", "foxes_102_3109"} <= set(unclear.question.students)
+    answers = {unclear.question.key: "foxes_102_3109"}
+    assert ids(read(*names, answers=answers)) == ["owls_101_3108", "foxes_102_3109"]
+    assert ids(read("foxes_102_3109_99000_1_2_n.h5", answers=answers)) == ["foxes_102_3109"]
+    assert read(names[1], answers={unclear.question.key: "none"}) is None
+
+
+@pytest.mark.parametrize(
+    "teams",
+    [
+        ["team_1_3107", "team_2_3108"],  # Or else everyone would be called `team`.
+        ["team_1_1_3107", "team_1_2_3108", "team_2_3109"],  # Or else user 2 would have two names.
+    ],
+)
+def test_canvas_names_that_have_one_reading_together(teams):
+    assert ids(read(*(f"{team}_{88412 + i}_net.keras" for i, team in enumerate(teams)))) == teams
+
+
+def test_canvas_signs_that_leave_two_readings_settle_nothing():
+    name = "project_101_3108_4100_net.keras"
+    assert ids(read(name, "lindbo_77_4000_net.keras")) == ["lindbo_77"]
+    assert read(name, roster=users(101, 3108)).question
+    assert read("owls_2_3108_88413_n.h5", "bo_77_88000_n.h5", roster=users(2, 77)).question
+    assert ids(read(name, roster=[Student("bo", group="Project 101")])) == ["project_101_3108"]
+
+
+def test_canvas_files_that_all_start_with_a_student_number():
+    names = [f"quillmara_{3107 + i}_{88412 + i}_{20231234 + i}_n.h5" for i in range(2)]
+    names.append("lindbo_3200_88500_20231299_n.h5")
+    assert not read(*names).uploads
+    roster = [Student("mq", "Mara Quill")]
+    assert ids(read(*names, roster=roster)) == ["quillmara_3107", "quillmara_3108", "lindbo_3200"]
 
 
 def test_a_late_canvas_file_is_not_merged_with_an_earlier_one():
