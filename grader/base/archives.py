@@ -21,6 +21,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import IO, Any, Literal, cast
@@ -86,6 +87,8 @@ class Entry:
     """How many of the student's own archives it lies in."""
     source: str = ""
     """The file that came in and that this is, or lies in. It stays as `parts` changes."""
+    modified: float = 0
+    """When it was written, by the disk or the archive, in seconds since 1970. 0 if unknown."""
 
     @property
     def name(self) -> str:
@@ -136,7 +139,8 @@ def is_loose(entry: Entry) -> bool:
 
 
 def file_entry(path: Path, parts: Parts) -> Entry:
-    return Entry(parts, "file", path.stat().st_size, lambda: path.open("rb"), path)
+    info = path.stat()
+    return Entry(parts, "file", info.st_size, lambda: path.open("rb"), path, modified=info.st_mtime)
 
 
 def walk(root: Path, skipped: Collection[Parts] = ()) -> Iterator[Entry]:
@@ -252,7 +256,15 @@ def _zip_entries(archive: zipfile.ZipFile) -> Iterator[Entry]:
         elif name.endswith(("/", "\\")):
             yield _entry(name, "folder")
         else:
-            yield _entry(name, "file", info.file_size, partial(_open_member, archive, info))
+            opener = partial(_open_member, archive, info)
+            yield _entry(name, "file", info.file_size, opener, _zip_time(info))
+
+
+def _zip_time(info: zipfile.ZipInfo) -> float:
+    """Programs that record no time write the earliest year that a zip can hold."""
+    with suppress(ValueError, OverflowError, OSError):
+        return datetime(*info.date_time).timestamp() if info.date_time[0] > 1980 else 0
+    return 0
 
 
 def _open_member(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> IO[bytes]:
@@ -268,7 +280,7 @@ def _tar_entries(archive: tarfile.TarFile, name: str, unpacked_mb: int) -> Itera
             raise _too_large(name, unpacked_mb)
         if info.isfile():
             opener = cast(Callable[[], IO[bytes]], partial(archive.extractfile, info))
-            yield _entry(info.name, "file", info.size, opener)
+            yield _entry(info.name, "file", info.size, opener, info.mtime)
         else:
             yield _entry(info.name, "folder" if info.isdir() else "link")
 
@@ -278,6 +290,7 @@ def _entry(
     kind: Literal["file", "folder", "link"],
     size: int = 0,
     opener: Callable[[], IO[bytes]] | None = None,
+    modified: float = 0,
 ) -> Entry:
     parts = tuple(part for part in re.split(r"[/\\]", tidy(name)) if part not in ("", "."))
     if ".." in parts or re.match(r"[/\\]|[A-Za-z]:[/\\]", name):
@@ -285,7 +298,7 @@ def _entry(
         owned = len(parts) > 1 and parts[0] != ".." and name.startswith(parts[0] + "/")
         odd = (parts[0], "/".join(parts[1:])) if owned else (tidy(name),)
         return Entry(() if kind == "folder" else odd, "link")
-    return Entry(parts, kind, size, opener)
+    return Entry(parts, kind, size, opener, modified=modified)
 
 
 def chunks(entry: Entry, limit: int) -> Iterator[bytes]:

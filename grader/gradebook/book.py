@@ -18,7 +18,7 @@ from grader.spec.assignment import DOCUMENTS
 T = TypeVar("T")
 FORMAT_1_ROSTER = "format-1"
 """The key of a copy of a roster that was stored in the first format, until a new one comes."""
-Doubt = Literal["", "assignment", "assignments", "draft", "order"]
+Doubt = Literal["", "assignment", "assignments", "draft", "order", "older"]
 
 
 @dataclass(frozen=True)
@@ -55,11 +55,13 @@ class Attempt:
     """The same for all students who handed in this piece of work together."""
     doubt: Doubt = ""
     """Why it may not count: its assignment is a guess, it could be for several assignments, it is
-    a draft, or its place in the order of attempts is unknown."""
+    a draft, its place in the order of attempts is unknown, or an earlier check had a newer file."""
     set_aside: bool = False
     """Whether the instructor has said that another attempt counts instead."""
     sought: tuple[str, ...] = ()
     """The kinds of document that were looked for when it came in."""
+    modified: int = 0
+    """The file's own time in seconds since 1970, where no LMS dates it."""
 
     @property
     def part(self) -> str:

@@ -19,6 +19,7 @@ _DOUBTS = {
     "assignment": "Nothing says that {file} is for this assignment.",
     "assignments": "{file} could as well be for another assignment.",
     "draft": "The LMS does not show {file} as submitted: it may be a draft.",
+    "older": "By its own date, {file} is older than a file that was checked before it.",
     "order": "Nothing says that {file} is newer than the file that was checked before it.",
 }
 _LATE_FLAGS = Question(
@@ -133,7 +134,7 @@ class History:
         if not attempt.doubt:
             return False
         earlier = [a for a in eligible if a.batch < attempt.batch]
-        if attempt.doubt == "assignment":  # A guess may give a first mark, but not replace one.
+        if attempt.doubt in ("assignment", "older"):  # It may give a first mark, not replace one.
             return bool(earlier)
         if attempt.doubt == "order":  # The order of import is trusted unless it costs points.
             score = self.score(attempt) or 0

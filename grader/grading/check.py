@@ -48,6 +48,9 @@ from grader.roster.student import Student
 from grader.spec import Assignment
 from grader.workers.pool import Workers
 
+_CLOCK_SLACK = 60
+"""Files whose own times differ by fewer seconds than this were only copied one after the other."""
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -250,9 +253,10 @@ class Check:
             questions=(*download.waiting.questions, *questions),
             files=(*download.waiting.files, *unsorted),
         )
-        # By name, so that a download that has moved to another folder still ends its own wait.
-        name = digest(sorted(Path(path).name for path in waiting.paths))
-        book.waiting.put(name, waiting if waiting.questions else None)
+        for key, other in book.waiting.all().items():
+            if _has_moved(other.paths, waiting.paths):
+                book.waiting.put(key, None)
+        book.waiting.put(digest(sorted(waiting.paths)), waiting if waiting.questions else None)
 
         rows = _worksheet_rows(arrivals, download.worksheet, answers)
         for row in download.worksheet:
@@ -273,10 +277,8 @@ class Check:
                     _updated(same, attempt), sought=sought
                 )
             else:
-                undated = submission.student.lms and not (attempt.submitted or attempt.receipt)
-                doubt = attempt.doubt or (
-                    "order" if undated and any(a.part == attempt.part for a in theirs) else ""
-                )
+                earlier_ones = [a for a in theirs if a.part == attempt.part and a.batch < batch]
+                doubt = attempt.doubt or _order_doubt(attempt, earlier_ones, submission)
                 theirs.append(
                     attempt := replace(attempt, number=next(numbers), batch=batch, doubt=doubt)
                 )
@@ -321,6 +323,7 @@ class Check:
             receipt=submission.receipt,
             team=submission.team,
             doubt=doubt,
+            modified=0 if submitted or submission.receipt else int(submission.modified),
         )
 
     def _book(self, assignment: str) -> Book:
@@ -329,6 +332,21 @@ class Check:
     def _answers(self, assignments: Sequence[str]) -> Answers:
         answers = (self._book(name).answers.all() for name in assignments)
         return {key: answer.value for given in answers for key, answer in given.items()}
+
+
+def _has_moved(before: Sequence[str], now: Sequence[str]) -> bool:
+    """Two downloads in two folders often have one name, so the earlier one must be gone."""
+    old, new = (sorted(Path(path).name for path in paths) for paths in (before, now))
+    return old == new and not all(Path(path).exists() for path in before)
+
+
+def _order_doubt(attempt: Attempt, earlier: list[Attempt], submission: Submission) -> Doubt:
+    """Why the order of the checks may not be the order of the attempts."""
+    if attempt.submitted or attempt.receipt or not earlier:
+        return ""
+    if 0 < attempt.modified < max(a.modified for a in earlier) - _CLOCK_SLACK:
+        return "older"
+    return "order" if submission.student.lms else ""
 
 
 def _is_same(known: Attempt, new: Attempt) -> bool:
@@ -346,7 +364,7 @@ def _updated(known: Attempt, new: Attempt) -> Attempt:
         known = replace(known, doubt="")
     if new.submitted or (new.unknown_time and not new.late):
         doubt: Doubt = "draft" if new.doubt == "draft" else known.doubt
-        if new.submitted and (doubt == "order" or (doubt == "draft" and not new.doubt)):
+        if new.submitted and (doubt in ("order", "older") or (doubt == "draft" and not new.doubt)):
             doubt = ""
         submitted = new.submitted or known.submitted
         return replace(known, submitted=submitted, unknown_time=new.unknown_time, doubt=doubt)

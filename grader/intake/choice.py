@@ -210,11 +210,8 @@ class _Chooser:
                 {"model": Part(f"{name} + {part.name}", model), "predictions": part}
                 for part in predictions
             ]
-        assignment = self._named(file.entry)
-        return [
-            replace(self.blank, parts=parts, assignment=assignment, refusal=refusal)
-            for parts in options
-        ]
+        blank = replace(self.blank, assignment=self._named(file.entry), refusal=refusal)
+        return [replace(blank, parts=parts, modified=file.entry.modified) for parts in options]
 
     def _unpacked(self, file: FoundFile) -> tuple[ModelFile, Refusal | None]:
         refusal, unpacker = file.refusal, self.unpacker

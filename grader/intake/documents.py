@@ -32,10 +32,12 @@ def submissions_of(
     chosen = sorted(entries, key=lambda entry: (len(entry.parts), entry.parts))[:_MOST_FILES]
     parts = [_part(entry, unpacker) for entry in chosen]
     if role == "notebook":
-        yield from (replace(blank, parts={role: part}) for part in parts)
+        for entry, part in zip(chosen, parts, strict=True):
+            yield replace(blank, parts={role: part}, modified=entry.modified)
     else:
         roles = [role, *(f"{role}-{number}" for number in range(2, len(parts) + 1))]
-        yield replace(blank, parts=dict(zip(roles, parts, strict=True)))
+        modified = max(entry.modified for entry in chosen)
+        yield replace(blank, parts=dict(zip(roles, parts, strict=True)), modified=modified)
 
 
 def _part(entry: Entry, unpacker: Unpacker) -> Part:

@@ -47,6 +47,8 @@ class Submission:
     """The student's other models, where nothing but a guess could choose among them."""
     unread_time: str = ""
     """The time as the LMS wrote it, where it could not be read."""
+    modified: float = 0
+    """The main file's own time, as in `Entry`. It may raise a question, but settles nothing."""
 
     @property
     def part(self) -> str:

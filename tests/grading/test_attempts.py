@@ -1,8 +1,11 @@
 """Which attempt counts, and the questions that are asked where that cannot be told."""
 
+import os
 import shlex
 import shutil
+import time
 from datetime import datetime
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -210,3 +213,28 @@ def test_teammates_who_each_hand_in_the_file_are_no_copies(toy):
     toy.check(folder, roster=roster)
     pairs = (toy.root / "reports/blobs/similarity.csv").read_text().splitlines()[1:]
     assert [pair.split(",")[:2] for pair in pairs] == [["ana", "cy"], ["bo", "cy"]]
+
+
+@pytest.mark.parametrize("packed", [False, True])
+@pytest.mark.parametrize(("old", "new", "score"), [("good", "fair", 4), ("fair", "good", 10)])
+def test_an_undated_file_that_looks_older_replaces_no_mark_unasked(toy, packed, old, new, score):
+    last_week = toy.batch({"ana.keras": old, "bo.keras": "good"})
+    os.utime(last_week / "ana.keras", (time.time() - 7 * 86400,) * 2)
+    if packed:
+        last_week = Path(shutil.make_archive(toy.root / "class", "zip", last_week))
+    toy.check({"ana.keras": new, "cy.keras": "good"})
+    toy.check(last_week)
+    assert toy.scores() == {"ana": None, "bo": 10, "cy": 10}
+    answer(toy, f"earns {score}")
+    assert toy.scores()["ana"] == score
+
+
+def test_another_download_of_the_same_name_does_not_end_a_wait(toy):
+    first = toy.batch({"submissions/owls_101_3108_88413_net.keras": "good"}) / "submissions"
+    toy.check(first)
+    toy.check(toy.batch({"submissions/bo_77_88000_net.keras": "fair"}) / "submissions")
+    assert toy.scores() == {"bo_77": 4, "owls_101": None, "owls_101_3108": None}
+    (toy.root / "moved").mkdir()
+    (roster := toy.root / "teams.csv").write_text("Name,Group\nCy C,Owls 101\nBo,\n")
+    toy.check(first.rename(toy.root / "moved/submissions"), roster=roster)
+    assert toy.scores() == {"bo_77": 4, "Cy C": 10}
