@@ -26,24 +26,58 @@ class MaskPredictions(Predictions):
     """A row of `given` holds the loss, the number of near ties, and the example's `counts`."""
 
     @property
+    def counts_by_picture(self) -> Floats:
+        return self.given[:, 2:].reshape(len(self), 3, -1)
+
+    @property
     def counts(self) -> Floats:
         """Three rows: how many pixels were rightly given each class, were given it, and have it."""
-        return np.asarray(self.given[:, 2:].sum(0).reshape(3, -1))
+        return np.asarray(self.counts_by_picture.sum(0))
 
     @property
     def scored(self) -> Floats:
-        """The counts of the second of two classes, or else of each class that occurs."""
-        counts = self.counts
-        return counts[:, 1:] if counts.shape[1] == 2 else counts[:, counts[1:].any(0)]
+        return _scored(self.counts)
+
+    @property
+    def foreground(self) -> Floats:
+        """The counts of each class that occurs, other than the first."""
+        return _occurring(self.counts[:, 1:])
 
     @property
     def without_learning(self) -> float:
         return _best_constant(self.counts[2])
 
 
-def _iou(p: MaskPredictions) -> float:
-    right, given, true = p.scored
+def _scored(counts: Floats) -> Floats:
+    """The counts of the second of two classes, or else of each class that occurs."""
+    return counts[:, 1:] if counts.shape[1] == 2 else _occurring(counts)
+
+
+def _occurring(counts: Floats) -> Floats:
+    """A class occurs if it is in a mask or in an answer. If none does, all are kept."""
+    occurs = counts[1:].any(0)
+    return counts[:, occurs] if occurs.any() else counts
+
+
+def _iou(counts: Floats) -> float:
+    right, given, true = counts
     return float(np.mean(right / np.maximum(given + true - right, 1)))
+
+
+def _picture_iou(p: MaskPredictions) -> float:
+    """An empty mask that is answered with an empty one is perfect."""
+    pictures = map(_scored, p.counts_by_picture)
+    return float(np.mean([_iou(counts) if counts.any() else 1 for counts in pictures]))
+
+
+def _rounding(near_ties: float, counts: Floats) -> float:
+    """How far a share could move if every near tie fell the other way in the smallest class."""
+    return float(2 * near_ties / max(counts[1:].max(0).min(), 1))
+
+
+def _picture_rounding(p: MaskPredictions) -> float:
+    each = map(_rounding, p.given[:, 1], map(_scored, p.counts_by_picture))
+    return float(np.minimum(list(each), 1).mean())
 
 
 def _dice(p: MaskPredictions) -> float:
@@ -51,14 +85,13 @@ def _dice(p: MaskPredictions) -> float:
     return float(np.mean(2 * right / np.maximum(given + true, 1)))
 
 
-def _share(label: Message, measure: Callable[[MaskPredictions], float]) -> Metric:
-    return Metric(
-        label,
-        measure,
-        rounding=lambda p: 2 * p.given[:, 1].sum() / max(p.scored[1:].max(0).min(), 1),
-        higher_is_better=True,
-        highest=1,
-    )
+def _share(
+    label: Message,
+    measure: Callable[[MaskPredictions], float],
+    rounding: Callable[[MaskPredictions], float] | None = None,
+) -> Metric:
+    rounding = rounding or (lambda p: _rounding(p.given[:, 1].sum(), p.scored))
+    return Metric(label, measure, rounding=rounding, higher_is_better=True, highest=1)
 
 
 def _best_constant(pixels: NDArray[Any]) -> float:
@@ -70,7 +103,9 @@ def _best_constant(pixels: NDArray[Any]) -> float:
 class Segmentation(PixelTask):
     name = "segmentation"
     metrics: ClassVar[Mapping[str, Metric]] = {
-        "iou": _share(Message("IoU"), _iou),
+        "iou": _share(Message("IoU"), lambda p: _iou(p.scored)),
+        "foreground_iou": _share(Message("IoU without background"), lambda p: _iou(p.foreground)),
+        "picture_iou": _share(Message("IoU per picture"), _picture_iou, _picture_rounding),
         "dice": _share(Message("Dice"), _dice),
         "accuracy": _share(Message("Accuracy"), lambda p: p.counts[0].sum() / p.counts[2].sum()),
         "cross_entropy": mean_loss(Message("Cross-entropy"), lambda p: p.given[:, 0]),

@@ -53,6 +53,6 @@ def test_tensors_loaders_and_a_skipped_fit_work_on_pytorch(course, iris, pool):
 @pytest.mark.skipif(not find_spec("torch"), reason="PyTorch is not installed.")
 def test_a_pytorch_training_loop_that_overruns_waits(course, iris, pool):
     lesson, cells = solved_cells(course)
-    slow = "import torch\ntorch.optim.SGD([torch.zeros(1)]).step()\nwhile True: pass"
+    slow = "import torch\nfor n in range(10**12): n or torch.optim.SGD([torch.zeros(1)]).step()"
     items = ExerciseGrader(course, iris, pool).items(answered(cells, network=slow), lesson)
     assert [item.pending for item in items] == [False, False, True]

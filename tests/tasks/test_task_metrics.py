@@ -78,9 +78,25 @@ def test_mask_metrics_match_scikit_learn_and_keras(rng, classes, units, as_logit
     dice = metrics.f1_score(truth.ravel(), said.ravel(), labels=scored, average="macro")
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)(truth, logits)
     assert ours.measure("iou") == pytest.approx(float(iou), rel=1e-6)
+    foreground = keras.metrics.IoU(classes, list(range(1, classes)))(truth, said)
+    assert ours.measure("foreground_iou") == pytest.approx(float(foreground), rel=1e-6)
     assert ours.measure("dice") == pytest.approx(dice)
     assert ours.measure("accuracy") == pytest.approx(np.mean(said == truth))
     assert ours.measure("loss") == pytest.approx(float(loss), rel=1e-5)
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_iou_per_picture_matches_scikit_learn_even_on_empty_masks(rng, classes):
+    truth, said = rng.integers(0, classes, (2, 8, 5, 5))
+    truth[:2], said[1:3] = 0, 0
+    ours = judged(Segmentation(tuple("abcd"[:classes])), np.eye(classes)[said], truth)
+    average = "binary" if classes == 2 else "macro"
+    each = [
+        metrics.jaccard_score(true.ravel(), answer.ravel(), average=average, zero_division=1)
+        for true, answer in zip(truth, said, strict=True)
+    ]
+    assert ours.measure("picture_iou") == pytest.approx(np.mean(each))
+    assert ours.rounding("picture_iou") == 0
 
 
 @pytest.mark.parametrize("shape", [(28, 28, 1), (16, 23, 3), (8, 8, 1)])
