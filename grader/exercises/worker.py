@@ -47,11 +47,10 @@ SEED = 0
 
 _PRELOADED = (
     *("pandas", "matplotlib.pyplot", "matplotlib.backends.backend_agg", "PIL.Image"),
-    *("IPython.display", "grader.selfcheck"),
+    *("IPython.display", "tensorflow.keras", "grader.selfcheck"),
     *("grader.modelfile.read", "grader.engines.keras_engine"),
     *("sklearn.metrics", "sklearn.model_selection", "sklearn.preprocessing"),
 )
-_PRELOADED_BY_BACKEND = {"tensorflow": "tensorflow.keras", "torch": "torch._dynamo"}
 _ERRORS_OF_BAD_MODELS = ("AssertionError", "IndexError", "ZeroDivisionError", "OutOfTime")
 """Right code can raise these on the outputs of an untrained model."""
 
@@ -59,14 +58,13 @@ _ERRORS_OF_BAD_MODELS = ("AssertionError", "IndexError", "ZeroDivisionError", "O
 def prepare() -> None:
     """Do once what every notebook would do. TensorFlow must not run: its threads cannot fork."""
     os.environ["MPLBACKEND"] = "agg"
-    backend = os.environ["KERAS_BACKEND"]
-    for module in (_PRELOADED_BY_BACKEND[backend], *_PRELOADED):
+    if os.environ["KERAS_BACKEND"] == "torch":
+        _prepare_pytorch()
+    for module in _PRELOADED:  # Keras imports TensorFlow on any back end, to seed it.
         with suppress(ImportError):
             import_module(module)
     training().skip = True
     _stand_in_for_a_kernel()
-    if backend == "torch":
-        _load_data_in_this_process()
     pyplot: Any = sys.modules["matplotlib.pyplot"]
     pyplot.subplots()[1].plot([0, 1], label="warm")  # This loads the fonts and the settings.
     pyplot.close("all")
@@ -92,13 +90,14 @@ def _stand_in_for_a_kernel() -> None:
     lab.check = lab.save = nothing
     colab = MagicMock(name="google.colab", __path__=[], __spec__=None)
     colab.files.upload = lambda: {p.name: p.read_bytes() for p in Path().iterdir() if p.is_file()}
-    sys.modules["google.colab"] = vars(import_module("google"))["colab"] = colab
+    sys.modules["google.colab"] = vars(sys.modules["google"])["colab"] = colab
     for name in ("drive", "files", "patches", "output", "auth"):
         sys.modules[f"google.colab.{name}"] = getattr(colab, name)
 
 
-def _load_data_in_this_process() -> None:
+def _prepare_pytorch() -> None:
     """A confined worker can start no process, so a `DataLoader` ignores its `num_workers`."""
+    import_module("torch._dynamo")  # The first optimizer would import it, which takes seconds.
     kind = import_module("torch.utils.data").DataLoader
     iterate = kind.__iter__
 
@@ -251,7 +250,8 @@ class Kernel:
             problem = describe_error(error)
             if isinstance(error, OutOfTime) and training().steps > steps:
                 problem["lacks"] = "time", ""
-            if problem["cell"] != number:  # The error is in a function from an earlier cell.
+            # It may come from an earlier cell's function, or a loop's jump, which has no line.
+            if problem["cell"] != number or not problem["line"]:
                 problem |= {"cell": number, "line": statement.lineno}
             lines = self._sources[number].splitlines()
             return problem | {"code": "".join(lines[problem["line"] - 1 : problem["line"]])[:200]}
