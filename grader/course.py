@@ -1,6 +1,5 @@
 """A course folder: where its assignments are, and its private state."""
 
-import json
 import os
 import secrets
 import tomllib
@@ -9,8 +8,8 @@ from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from grader.base.errors import UsageError
-from grader.base.files import write_atomically
+from grader.base.errors import UsageError, did_you_mean
+from grader.base.files import toml_value, write_atomically
 
 if TYPE_CHECKING:
     from grader.spec import Assignment
@@ -78,7 +77,6 @@ class Course:
         return titles
 
     def assignment(self, name: str) -> "Assignment":
-        from grader.base.errors import did_you_mean
         from grader.spec import load_assignment
         from grader.spec.load import require_known_layers
 
@@ -117,19 +115,16 @@ class Course:
     def record_release(
         self, name: str, digest: str, preparation: dict[str, Any] | None = None
     ) -> None:
-        def toml(value: object) -> str:  # JSON's strings, lists and booleans are TOML's too.
-            return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
-
         digests = dict(sorted((self.releases() | {name: digest}).items()))
         prepared = self._released().get("preparation", {}) | {name: preparation or {}}
         lines = [
             "# Written by `grader release`. Keep it in git: it holds fingerprints, not the secret.",
             f'[secret]\nfingerprint = "{_fingerprint(self.secret())}"\n\n[data]',
-            *(f"{toml(key)} = {toml(value)}" for key, value in digests.items()),
+            *(f"{toml_value(key)} = {toml_value(value)}" for key, value in digests.items()),
         ]
         for assignment, settings in sorted(prepared.items()):
-            lines.append(f"\n[preparation.{toml(assignment)}]")
-            lines += [f"{key} = {toml(value)}" for key, value in settings.items()]
+            lines.append(f"\n[preparation.{toml_value(assignment)}]")
+            lines += [f"{key} = {toml_value(value)}" for key, value in settings.items()]
         write_atomically(self.releases_file, "\n".join([*lines, ""]))
 
     @property

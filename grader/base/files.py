@@ -1,5 +1,6 @@
 """Turning a file's bytes into text, and writing files so that a reader never sees half of one."""
 
+import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -45,3 +46,17 @@ def package_files() -> dict[str, bytes]:
         for path in sorted(package.rglob("*"))
         if path.is_file() and {"starter", "__pycache__"}.isdisjoint(path.relative_to(package).parts)
     }
+
+
+def toml_value(value: object) -> str:
+    """JSON's strings and lists are TOML's too, except that TOML wants DEL escaped."""
+    if isinstance(value, dict):
+        pairs = (
+            f"{k if k.isascii() else toml_value(k)} = {toml_value(v)}"
+            for k, v in value.items()
+            if v is not None
+        )
+        return f"{{ {', '.join(pairs)} }}"
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        return "".join(["[\n", *(f"  {toml_value(table)},\n" for table in value), "]"])
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -14,7 +14,7 @@ from grader.base.errors import UsageError, did_you_mean
 from grader.base.files import write_atomically
 from grader.course import Course
 from grader.data.load import draw_from, load_dataset, source_file_hash, split_name
-from grader.draft import texts
+from grader.draft import files
 from grader.draft.bar import Bar
 from grader.draft.rules import survey
 from grader.draft.survey import Request, Survey
@@ -53,18 +53,18 @@ def draft(
         raise UsageError(f"{data}: every example has the label {found.classes[0]!r}.")
     with removed_on_error(folder, solutions):
         source = _keep(data, found, folder)
-        write_atomically(folder / "assignment.toml", texts.spec(id, source, found, Bar()))
+        write_atomically(folder / "assignment.toml", files.spec(id, source, found, Bar()))
         if found.source.times is None and (leader := _same_source(course, course.assignment(id))):
             found = replace(found, split_as=leader)
-            write_atomically(folder / "assignment.toml", texts.spec(id, source, found, Bar()))
+            write_atomically(folder / "assignment.toml", files.spec(id, source, found, Bar()))
         assignment = course.assignment(id)
         if found.label:  # A large table takes seconds to read, so it is not read again.
             draw_from(course, assignment, found.source)
         bar = found.bar(assignment, load_dataset(course, assignment))
-        write_atomically(folder / "assignment.toml", texts.spec(id, source, found, bar))
-        write_atomically(folder / "lesson.md.j2", texts.lesson(found))
+        write_atomically(folder / "assignment.toml", files.spec(id, source, found, bar))
+        write_atomically(folder / "lesson.md.j2", files.lesson(found))
         for name in ("solution.py", "wrong_attempts.py"):
-            write_atomically(solutions / name, texts.code(found, name))
+            write_atomically(solutions / name, files.code(found, name))
     return folder
 
 

@@ -33,7 +33,7 @@ DOCUMENTS = ("notebook", "pdf", "script")
 """The parts of a submission that the course keeps, so that they can be shown for marking."""
 
 _LOSSES = dict.fromkeys(loss for task in TASKS.values() for loss in task.losses)
-_COLUMNS = ("student", "name", "status", "score", "max_score", "automatic", "file", "note")
+GRADE_COLUMNS = ("student", "name", "status", "score", "max_score", "automatic", "file", "note")
 _ONLY_WITH_A_MODEL = {"classes", "preprocessing", "outputs", "bottleneck", "hand_in", "leaderboard"}
 
 
@@ -203,7 +203,7 @@ class Assignment(SpecTable):
         for name in names:
             if names.count(name) > 1:
                 raise ValueError(f"two checks are named `{name}`")
-            if name in (*_COLUMNS, *self.metrics):
+            if name in (*GRADE_COLUMNS, *self.metrics):
                 raise ValueError(f"`{name}` is a column of grades.csv, so no check can be named so")
         if self.has_model or self.model_checks or "data" in self.model_fields_set:
             for key in ("task", "data"):

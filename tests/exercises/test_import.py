@@ -9,7 +9,7 @@ from grader.draft.notebook import import_notebook
 from grader.exercises.plan import cells_of
 from grader.grading.exercises import ExerciseGrader
 from grader.handout import build, release
-from grader.handout.solution import solution_file, solved
+from grader.handout.solution import model_answers, solution_file, solved
 from tests.exercises.drill import answered, code
 from tests.handout.courses import new_course
 
@@ -124,3 +124,22 @@ def test_a_notebook_that_cannot_be_imported_leaves_nothing(tmp_path, cells, word
     with pytest.raises(UsageError, match=words):
         imported(tmp_path, cells)
     assert not (tmp_path / "course/assignments/lab").exists()
+
+
+def test_an_answer_cell_keeps_its_question_and_hides_its_hidden_lines(tmp_path):
+    asked = "Why do we halve each number before we add it to the total?"
+    written = f"{asked}\n=== BEGIN SOLUTION ===\nTo share.\n=== END SOLUTION ==="
+    coded = (
+        "### BEGIN SOLUTION\nn = 2\n### END SOLUTION\n"
+        "### BEGIN HIDDEN TESTS\nassert n == 2\n### END HIDDEN TESTS"
+    )
+    graded = {"solution": True, "grade": True, "points": 1}
+    cells = [
+        cell(written, "markdown", grade_id="why", **graded),
+        cell(coded, grade_id="n", **graded),
+    ]
+    course, notes = imported(tmp_path, cells)
+    handout = (release(course, course.assignment("lab")) / "lab.ipynb").read_text("utf-8")
+    assert asked in handout and "To share" not in handout and "n == 2" not in handout
+    assert model_answers(course, "lab") == {"why": "To share."}
+    assert notes == ["The hidden lines of cell 2, which is no test."]

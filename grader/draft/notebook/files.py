@@ -10,10 +10,19 @@ from urllib.parse import unquote
 from grader.base.errors import Refusal, UsageError
 from grader.base.files import write_atomically
 from grader.course import Course
+from grader.draft.files import title_of
 from grader.draft.folder import new_folders, removed_on_error
 from grader.draft.notebook import nbgrader, otter
 from grader.draft.notebook.pytest_code import HEADER, CannotCarry, Translator, bound, free
-from grader.draft.notebook.source import Case, Given, Manual, Question, Slot, Source, statements_of
+from grader.draft.notebook.source import (
+    Case,
+    Given,
+    Manual,
+    Question,
+    Slot,
+    SourceNotebook,
+    statements_of,
+)
 from grader.exercises.answers import NotebookCell, read_notebook
 from grader.exercises.suite import HIDDEN, PUBLIC
 from grader.handout.lesson import LESSON
@@ -50,7 +59,7 @@ def import_notebook(course: Course, id: str, path: Path) -> list[str]:
     return source.notes
 
 
-def _read(path: Path) -> Source:
+def _read(path: Path) -> SourceNotebook:
     try:
         cells = read_notebook(path.read_bytes())
     except OSError as error:
@@ -66,7 +75,7 @@ def _read(path: Path) -> Source:
         raise UsageError(f"{path} is nbgrader's copy for students. Import the one in `source/`.")
     for tool in (otter, nbgrader):
         if tool.is_source(cells):
-            source: Source = tool.read([_with_attachments(cell) for cell in cells])
+            source: SourceNotebook = tool.read([_with_attachments(cell) for cell in cells])
             return source
     raise UsageError(
         f"{path} has no cells that nbgrader grades, and no `# BEGIN QUESTION` cell of Otter "
@@ -83,7 +92,7 @@ def _with_attachments(cell: NotebookCell) -> NotebookCell:
     return cell | {"source": text}
 
 
-def _join_cells_that_tests_need(source: Source) -> None:
+def _join_cells_that_tests_need(source: SourceNotebook) -> None:
     """Tests run straight after their slot, so a given cell that they need joins that slot."""
     slot, between = None, list[Given]()
     for part in list(source.parts):
@@ -106,7 +115,7 @@ def _changed(code: str) -> set[str]:
     return bound(statements_of(code)) | set(re.findall(r"(?m)^\s*(\w+)[.\[]", code))
 
 
-def _tests(source: Source) -> tuple[list[str], list[str], dict[str, float]]:
+def _tests(source: SourceNotebook) -> tuple[list[str], list[str], dict[str, float]]:
     """The public and hidden functions, and each slot's points. The other tests become manual."""
     translator, slot = Translator(), ""
     functions: dict[bool, list[str]] = {False: [], True: []}
@@ -140,7 +149,7 @@ def _tests(source: Source) -> tuple[list[str], list[str], dict[str, float]]:
     return functions[False], functions[True], points
 
 
-def _pictures(source: Source, folder: Path) -> set[str]:
+def _pictures(source: SourceNotebook, folder: Path) -> set[str]:
     """The figures to copy. One that is not beside the notebook is taken out of the text."""
     names = set()
 
@@ -161,7 +170,7 @@ def _pictures(source: Source, folder: Path) -> set[str]:
     return names
 
 
-def _data_files(source: Source, path: Path) -> Iterator[str]:
+def _data_files(source: SourceNotebook, path: Path) -> Iterator[str]:
     code = "\n".join(
         part.solution if isinstance(part, Slot) else part.source
         for part in source.parts
@@ -177,8 +186,8 @@ def _data_files(source: Source, path: Path) -> Iterator[str]:
             )
 
 
-def _spec(id: str, source: Source, points: dict[str, float]) -> str:
-    lines = [f'title = "{re.sub("[-_]", " ", id).capitalize()}"']
+def _spec(id: str, source: SourceNotebook, points: dict[str, float]) -> str:
+    lines = [f'title = "{title_of(id)}"']
     questions = {part.name for part in source.parts if isinstance(part, Question)}
     for part in source.parts:
         if isinstance(part, Slot) and part.name in points:
@@ -193,7 +202,7 @@ def _spec(id: str, source: Source, points: dict[str, float]) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _lesson(source: Source) -> str:
+def _lesson(source: SourceNotebook) -> str:
     blocks: list[str] = []
     prose = ""
     for part in source.parts:

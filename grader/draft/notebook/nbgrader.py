@@ -5,7 +5,15 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from grader.draft.notebook.source import Case, Given, Manual, Question, Slot, Source, statements_of
+from grader.draft.notebook.source import (
+    Case,
+    Given,
+    Manual,
+    Question,
+    Slot,
+    SourceNotebook,
+    statements_of,
+)
 from grader.exercises.answers import NotebookCell
 
 _STUB = "# YOUR CODE HERE\n{0}raise NotImplementedError()"
@@ -15,29 +23,41 @@ def is_source(cells: Sequence[NotebookCell]) -> bool:
     return any(_role(cell).get("solution") or _role(cell).get("grade") for cell in cells)
 
 
-def read(cells: Sequence[NotebookCell]) -> Source:
-    found = Source()
+def read(cells: Sequence[NotebookCell]) -> SourceNotebook:
+    found = SourceNotebook()
     for number, cell in enumerate(cells, 1):
         role, code = _role(cell), cell["cell_type"] == "code"
-        text = _without(cell["source"], "MARK SCHEME")
+        text = shown = _without(cell["source"], "MARK SCHEME")
         name = found.name_for(role.get("grade_id") or f"cell-{number}")
         points = float(role.get("points") or 0)
         if role.get("solution"):
-            solution = re.sub(r"(?m)^.*(BEGIN|END) SOLUTION.*\n?", "", text)
-            starter = _without(text, "SOLUTION", _STUB) if solution != text else _STUB.format("")
-            found.parts.append(Slot(name, starter, solution) if code else Question(name, solution))
+            shown = _without(text, "HIDDEN TESTS")
+            found.parts += _answer_cell(name, shown, code)
         elif role.get("grade") and code:
             found.parts += _cases(name, cell, points)
         else:
             shown = _without(_without(text, "HIDDEN TESTS"), "SOLUTION")
             found.parts.append(Given(cell["cell_type"], shown))
-            if shown != text:
-                found.notes.append(f"The hidden lines of cell {number}, which is no test.")
+        if shown != text:
+            found.notes.append(f"The hidden lines of cell {number}, which is no test.")
         if role.get("task") or (role.get("grade") and (role.get("solution") or not code)):
             found.parts.append(Manual(name, points))
         if text != cell["source"]:
             found.notes.append(f"The mark scheme of `{name}`. Write it as that check's `rubric`.")
     return found
+
+
+def _answer_cell(name: str, text: str, code: bool) -> list[Given | Slot | Question]:
+    """Students get whatever lies outside the solution's markers. Without markers, that is none."""
+    solution = re.sub(r"(?m)^.*(BEGIN|END) SOLUTION.*\n?", "", text)
+    marked = solution != text
+    if code:
+        starter = _without(text, "SOLUTION", _STUB) if marked else _STUB.format("")
+        return [Slot(name, starter, solution)]
+    if not (marked and (asked := _without(text, "SOLUTION").strip())):
+        return [Question(name, solution)]
+    answers = re.findall(r"(?s)BEGIN SOLUTION[^\n]*\n(.*?)(?:[^\n]*END SOLUTION|\Z)", text)
+    return [Given("markdown", asked), Question(name, "\n".join(answers))]
 
 
 def _role(cell: NotebookCell) -> dict[str, Any]:

@@ -8,7 +8,15 @@ from typing import Any
 import yaml
 
 from grader.base.errors import UsageError
-from grader.draft.notebook.source import Case, Given, Manual, Question, Slot, Source, statements_of
+from grader.draft.notebook.source import (
+    Case,
+    Given,
+    Manual,
+    Question,
+    Slot,
+    SourceNotebook,
+    statements_of,
+)
 from grader.exercises.answers import NotebookCell
 
 _BOUNDARY = re.compile(
@@ -30,8 +38,8 @@ def is_source(cells: Sequence[NotebookCell]) -> bool:
     return any(_boundary(cell) == "begin question" for cell in _unfenced(cells))
 
 
-def read(cells: Sequence[NotebookCell]) -> Source:
-    found, block, doctests = Source(), "", True
+def read(cells: Sequence[NotebookCell]) -> SourceNotebook:
+    found, block, doctests = SourceNotebook(), "", True
     question: dict[str, Any] = {}
     tests: list[NotebookCell] = []
     first = 0
@@ -109,7 +117,11 @@ def _solution(code: str) -> str:
 
 
 def _end_question(
-    found: Source, question: dict[str, Any], first: int, tests: list[NotebookCell], doctests: bool
+    found: SourceNotebook,
+    question: dict[str, Any],
+    first: int,
+    tests: list[NotebookCell],
+    doctests: bool,
 ) -> None:
     """The question's name goes to its last code cell or, if it has none, to its written answer."""
     if "name" not in question:

@@ -4,6 +4,8 @@ import ast
 import re
 from dataclasses import dataclass, field
 
+from grader.spec.assignment import GRADE_COLUMNS
+
 _MAGIC = re.compile(r"^(\s*)(%%?[a-z]|![a-z]).*", re.MULTILINE)
 
 
@@ -59,7 +61,7 @@ Part = Given | Slot | Question | Case | Manual
 
 
 @dataclass
-class Source:
+class SourceNotebook:
     parts: list[Part] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     """What could not be carried over."""
@@ -70,8 +72,7 @@ class Source:
         """A name that a check may have, and that no part has yet."""
         taken = {p.name.casefold() for p in self.parts if isinstance(p, Slot | Question | Manual)}
         name = re.sub(r"[^\w-]+", "-", str(wanted)).strip("-") or "item"
-        # These are columns of grades.csv.
-        taken |= {"student", "name", "status", "score", "max_score", "automatic", "file", "note"}
+        taken.update(GRADE_COLUMNS)
         while name.casefold() in taken:
             name += "_"
         return name

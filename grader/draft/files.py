@@ -1,9 +1,9 @@
 """The text of a drafted assignment's files."""
 
-import json
 from collections.abc import Mapping
 from pathlib import Path
 
+from grader.base.files import toml_value
 from grader.draft.bar import Bar
 from grader.draft.survey import Survey
 
@@ -27,16 +27,9 @@ def code(found: Survey, name: str) -> str:
         trim_blocks=True,
         keep_trailing_newline=True,
     )
-    return str(
-        template.render(
-            found=found,
-            task=task,
-            last_layer=""
-            if found.outputs
-            else task.last_layer(task.output_sizes(found.source.y[0].size)[0]),
-            epochs=max(3, min(most_epochs, budget // len(found.source.x))),
-        )
-    )
+    last = "" if found.outputs else task.last_layer(task.output_sizes(found.source.y[0].size)[0])
+    epochs = max(3, min(most_epochs, budget // len(found.source.x)))
+    return str(template.render(found=found, task=task, last_layer=last, epochs=epochs))
 
 
 def _template(found: Survey, name: str) -> str:
@@ -44,10 +37,14 @@ def _template(found: Survey, name: str) -> str:
     return (own if own.exists() else _TEMPLATES / "generic" / name).read_text("utf-8")
 
 
+def title_of(name: str) -> str:
+    return name.replace("-", " ").replace("_", " ").capitalize()
+
+
 def spec(name: str, source: str, found: Survey, bar: Bar) -> str:
     task = found.task_kind
     top = {
-        "title": name.replace("-", " ").replace("_", " ").capitalize(),
+        "title": title_of(name),
         "task": found.task,
         "classes": found.classes or None,
     }
@@ -64,7 +61,7 @@ def spec(name: str, source: str, found: Survey, bar: Bar) -> str:
     }
     lines = [
         "# A draft. The task, the label and the bar are guesses from the data: check them.",
-        *(f"# {_toml(note)[1:-1]}" for note in found.source.notes),
+        *(f"# {toml_value(note)[1:-1]}" for note in found.source.notes),
         *_keys({**top, **found.settings}),
         "\n[data]",
         *_keys({**data, **found.data, "validation": 0.2}),
@@ -88,7 +85,7 @@ def spec(name: str, source: str, found: Survey, bar: Bar) -> str:
 
 
 def _keys(table: Mapping[str, object]) -> list[str]:
-    return [f"{key} = {_toml(value)}" for key, value in table.items() if value is not None]
+    return [f"{key} = {toml_value(value)}" for key, value in table.items() if value is not None]
 
 
 def _bar_comment(bar: Bar) -> str:
@@ -105,19 +102,5 @@ def _held_out(found: Survey) -> str:
     if found.source.times is not None:
         return "held_out = 0.2  # The latest rows. Those before them are for validation."
     if found.split_as:
-        return f"split_as = {_toml(found.split_as)}  # Both hold out the same rows of this data."
+        return f"split_as = {toml_value(found.split_as)}  # Both hold out the same rows."
     return "# The data's own test set is held out." if found.source.test.any() else "held_out = 0.2"
-
-
-def _toml(value: object) -> str:
-    """JSON's strings and lists are TOML's too, except that TOML wants DEL escaped."""
-    if isinstance(value, dict):
-        pairs = (
-            f"{k if k.isascii() else _toml(k)} = {_toml(v)}"
-            for k, v in value.items()
-            if v is not None
-        )
-        return f"{{ {', '.join(pairs)} }}"
-    if isinstance(value, list) and value and isinstance(value[0], dict):
-        return "".join(["[\n", *(f"  {_toml(table)},\n" for table in value), "]"])
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
