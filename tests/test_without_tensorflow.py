@@ -72,6 +72,8 @@ def test_the_main_job(run, tmp_path):
     run(course, "export", "trains", "--to", "xlsx")
     assert list(course.rglob("*.xlsx"))
     assert NEEDS_TENSORFLOW in run(course, "verify", "iris", status=2)
+    drafted = run(course, "new", "own", "--from", "assignments/iris/iris.csv")
+    assert "grader release own" in drafted and "verify" not in drafted
 
 
 def test_a_model_for_the_keras_engine_waits_and_then_keeps_its_mark(run, toy):

@@ -74,7 +74,7 @@ def new(
         say(f"Imported {short(imported.folder)}, worth {imported.max_score:g} points.")
         for note in notes:
             say(f"Not carried over: {note}")
-        say(f"Next: `grader verify {name}`, which names any test that the solution fails here.")
+        _say_next_steps(name)
         return
     spec = (
         draft(_course(), name, source, label, task, inputs, window, horizon, hand_in)
@@ -82,7 +82,16 @@ def new(
     )
     say(spec.read_text("utf-8"))
     say(f"Drafted {short(spec)}, shown above. Correct any wrong guess there.")
-    say(f"Next: `grader verify {name}`, then `grader release {name}`.")
+    _say_next_steps(name)
+
+
+def _say_next_steps(name: str) -> None:
+    from grader.engines import has_tensorflow
+
+    if has_tensorflow():
+        say(f"Next: `grader verify {name}` tries the solution. Then run `grader release {name}`.")
+    else:
+        say(f"Next: `grader release {name}`. Without TensorFlow, the solution cannot be tried.")
 
 
 @data.command("import")

@@ -61,9 +61,11 @@ def labelled_source(
     if len(rows) < len(table.rows):
         suspects = [*(() if usable.all() else columns.inputs), *needed]
         emptiest = min(suspects, key=lambda column: int(column.present.sum()))
+        wordless = " or a text with no words" if x.dtype.kind == "S" else ""
         skipped = (
             f"Skipped {len(table.rows) - len(rows):,} of {len(table.rows):,} rows for an empty "
-            f"cell, most often in `{emptiest.name}`."
+            f"cell{wordless}, most often in "
+            f"`{emptiest.name}`."
         )
         if 2 * len(rows) < len(table.rows):
             raise UsageError(f"{table.path}: {skipped} Fill it, or list it in `data.ignore`.")

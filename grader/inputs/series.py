@@ -199,6 +199,6 @@ def _in_time_order(
         )
         raise table.error(time, int(rows[1:][gaps.argmin()]), problem)
     jumps = np.count_nonzero(gaps > 1.5 * np.median(gaps)) if len(gaps) else 0
-    notes = [f"`{time.name}` skips ahead {jumps:,} time(s). Each row counts as one step."]
+    notes = [f"Jumps in `{time.name}`: {jumps:,}. Each row counts as one step all the same."]
     times = table.dates(time) if time.kind == "date" else table.numbers(time)
     return rows, times[rows], notes if jumps else []
