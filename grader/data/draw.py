@@ -102,9 +102,7 @@ def split_source(source: Source, assignment: Assignment, secret: bytes) -> dict[
     if source.times is not None:
         return _usable(split_in_time(examples, source.times, data, secret, task), assignment)
     if source.unlabelled is None or not data.practice:
-        return _usable(
-            split(examples, _test_set(source), data, secret, assignment.task_kind), assignment
-        )
+        return _usable(split(examples, _test_set(source), data, secret, task), assignment)
 
     for check in assignment.checks:
         if isinstance(check, PracticeCheck) and (check.points or check.required):
@@ -112,13 +110,7 @@ def split_source(source: Source, assignment: Assignment, secret: bytes) -> dict[
                 f"{assignment.id}: these practice pictures have no labels, so `practice_accuracy` "
                 f"cannot earn points or be required."
             )
-    sets = split(
-        examples,
-        _test_set(source),
-        data.model_copy(update={"practice": 0}),
-        secret,
-        assignment.task_kind,
-    )
+    sets = split(examples, _test_set(source), data.model_copy(update={"practice": 0}), secret, task)
     practice = Examples(source.unlabelled, np.full(len(source.unlabelled), UNLABELLED))
     # They are handed out in their own order, so a copy of one must leave the held-out set.
     held_out = sets["held_out"]

@@ -238,6 +238,7 @@ def _import_folder(course: Course, assignment: Assignment) -> Path:
 def _stored(
     course: Course, assignment: Assignment, already_read: Source | None = None
 ) -> StoredArrays:
+    """Find the drawn sets, or draw them. Older drawings are then deleted, unless released."""
     secret, data = course.secret(), assignment.data
     home = course.private / "data" / assignment.id
     imports = _import_folder(course, assignment)
@@ -316,17 +317,16 @@ def _content_hash(source: Path, home: Path) -> str:
 
 
 def _check_fit(assignment: Assignment, dataset: Dataset) -> None:
-    """What only the data can tell about a spec."""
-    steps = assignment.preprocessing
+    """Refuse the faults of a spec that show only once its data is loaded."""
+    steps, spec = assignment.preprocessing, assignment.folder / "assignment.toml"
     problem = dataset.input_kind.problem_with(steps, dataset.train.x.shape[1:])
     if not assignment.task_kind.scales_targets and steps.target_scale != "raw":
         problem = problem or "`target_scale` applies only to a regression"
     if assignment.task == "reconstruction" and dataset.copies_inputs and not assignment.bottleneck:
         raise UsageError(
-            f"{assignment.folder / 'assignment.toml'}: the targets are the inputs, so a model that "
-            f"copies them would be perfect. Set `bottleneck` to the size of the code, such as 64."
+            f"{spec}: the targets are the inputs, so a model that copies them would be perfect. "
+            f"Set `bottleneck` to the size of the code, such as 64."
         )
-    spec = assignment.folder / "assignment.toml"
     if problem:
         raise UsageError(f"{spec}: preprocessing: {problem}.")
     window = 0 if dataset.train.steps is None else dataset.train.x.shape[1]

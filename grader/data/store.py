@@ -116,7 +116,7 @@ def save_import(
 
 
 def open_import(folder: Path, assignment: Assignment) -> tuple[Source, str] | None:
-    """The imported examples, and the name of the file that it came from."""
+    """The imported examples, and the name of the file that they came from."""
     if not (folder / "current").exists():
         return None
     facts = json.loads((folder / "current").read_bytes())

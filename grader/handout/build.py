@@ -7,6 +7,7 @@ from typing import get_args
 
 import numpy as np
 
+from grader.base.cells import Cell
 from grader.base.errors import UsageError
 from grader.base.files import write_atomically
 from grader.base.i18n import Language, Message, format_number
@@ -16,7 +17,7 @@ from grader.course import Course
 from grader.data.dataset import Dataset
 from grader.data.load import data_owner, load_dataset, provenance
 from grader.exercises.suite import tested_exercises
-from grader.handout.cells import Cell, notebook, serialised
+from grader.handout.cells import notebook, serialised
 from grader.handout.data_files import DataFiles, public_arrays
 from grader.handout.figures import lesson_figures
 from grader.handout.guidance import guided, outline

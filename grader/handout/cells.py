@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import nbformat
 
-from grader.base.cells import Cell as Cell
-from grader.base.cells import answer_mark
+from grader.base.cells import Cell, answer_mark
 from grader.base.errors import UsageError
 
 _FENCE = re.compile(r"(`{3,})([^`]*)")

@@ -7,8 +7,8 @@ import symtable
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
+from grader.base.cells import Cell
 from grader.base.i18n import Language, Message
-from grader.handout.cells import Cell
 from grader.selfcheck.session import Outline
 
 _HEADING = re.compile(r"#+ (.*)")

@@ -79,9 +79,7 @@ def _public_spec(assignment: Assignment, dataset: Dataset | None) -> bytes:
 def _sample(assignment: Assignment, dataset: Dataset) -> bytes:
     arrays = public_arrays(dataset)
     arrays.pop("practice.x", None)
-    if (
-        not assignment.task_kind.scales_targets
-    ):  # Otherwise the targets' scaler needs every example.
+    if not assignment.task_kind.scales_targets:  # A scaler of targets needs every example.
         count = dataset.input_kind.scaler_sample
         arrays |= {part: arrays[part][:count] for part in ("train.x", "train.y")}
     return npz(arrays)

@@ -8,9 +8,10 @@ from pathlib import Path
 
 import jinja2
 
+from grader.base.cells import Cell
 from grader.base.errors import UsageError
 from grader.base.i18n import Language, translations
-from grader.handout.cells import Cell, split_cells
+from grader.handout.cells import split_cells
 
 LESSON = "lesson.md.j2"
 

@@ -68,12 +68,12 @@ def line_up(a: Layers, b: Layers) -> list[Match]:
         moved = int(np.count_nonzero(x.units[ours] != y.units[theirs]))
         biases = _distance(x.bias[ours], y.bias[theirs])
         matches.append(Match(u[ours], v[theirs], biases, x.initial, moved))
-        if not _stands_for(u, ours) or matches[-1].distance > FAR:
+        if not _strongest_are_paired(u, ours) or matches[-1].distance > FAR:
             return []
     return matches
 
 
-def _stands_for(units: NDArray[Any], paired: NDArray[Any]) -> bool:
+def _strongest_are_paired(units: NDArray[Any], paired: NDArray[Any]) -> bool:
     """The strongest units must pair: those that never learnt agree between runs of one seed."""
     energy = np.square(units).sum(1)
     leaders = min(4, len(units))

@@ -17,10 +17,11 @@ Answers = Callable[[Split, int | None], tuple[NDArray[Any], NDArray[Any]]]
 """Probabilities and labels for the first so many examples of a split, or for all of them."""
 
 _LOOKS = (128, 1000)
-"""Validation examples, after each of which most honest models are cleared. The first are free."""
+"""Most honest models are cleared after so many validation examples. Scoring has the first 128."""
 _TELLING = 10
 """An early look is skipped unless an honest model's doubt would add up to this many mistakes."""
 _WORTH_A_LOOK, _EVIDENT = 1.0, 3.0
+"""The held-out advantage, in standard errors, at which to look further and at which to flag."""
 _NEARLY_PERFECT, _ENOUGH = 0.998, 1000
 
 

@@ -19,7 +19,7 @@ _TELLING_ORDER = 6
 _PLENTY = 1000
 """With fewer weights to compare, every allowance shrinks, since chance plays a larger part."""
 
-# Distances, as shares of the weights' size.
+# Distances between two models, as shares of the weights' size.
 _ROUNDING = 0.0005
 _SLIGHT = 0.02
 _SETTLED = 0.15

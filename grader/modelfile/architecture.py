@@ -29,6 +29,8 @@ from grader.modelfile.saved import (
     read_ends,
 )
 from grader.modelfile.settings import (
+    COMMON,
+    INPUT_SHAPE,
     Checker,
     Setting,
     decode,
@@ -44,8 +46,6 @@ MISREAD = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, 
 """Taking apart JSON of an unexpected form raises one of these."""
 
 _MODELS = ("Sequential", "Functional", "Model")
-_INPUT_SHAPE = ("batch_shape", "batch_input_shape")
-_COMMON = ("name", "trainable", "dtype", *_INPUT_SHAPE)
 _TRAINING_ONLY = re.compile(
     r"\w+_(initializer|regularizer|constraint)|(recurrent_)?dropout|(renorm_)?momentum"
     r"|renorm_clipping|seed|synchronized|fused|virtual_batch_size|unit_forget_bias|stateful|unroll"
@@ -144,7 +144,7 @@ class _Parser:
         name = str(config.get("name") or entry.get("name") or saved_as)
         if ".." in re.split(r"[/\\]", name):
             raise refusals.unsafe(name)
-        shape = next((config[key] for key in _INPUT_SHAPE if config.get(key)), None)
+        shape = next((config[key] for key in INPUT_SHAPE if config.get(key)), None)
         saved = SavedLayer(
             name,
             saved_as,
@@ -308,7 +308,7 @@ class _Parser:
         self, layer: str, config: dict[str, Any], known: Callable[[str], object]
     ) -> None:
         for key, value in config.items():
-            ignored = key in _COMMON or is_inert(value) or _TRAINING_ONLY.fullmatch(key)
+            ignored = key in COMMON or is_inert(value) or _TRAINING_ONLY.fullmatch(key)
             if not (known(key) or ignored):
                 self.reasons.append(refusals.unknown_setting(layer, key, value))
 
@@ -334,8 +334,7 @@ class _Parser:
         return {
             key: self._checked(layer, key, value, plain)
             for key, value in config.items()
-            if key not in _COMMON
-            and not (isinstance(value, dict) and _TRAINING_ONLY.fullmatch(key))
+            if key not in COMMON and not (isinstance(value, dict) and _TRAINING_ONLY.fullmatch(key))
         }
 
     def _checked(self, layer: str, key: str, value: Any, check: Checker) -> Any:

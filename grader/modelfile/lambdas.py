@@ -73,7 +73,7 @@ def saved_bytes(text: str) -> bytes:
 
 
 @dataclass(frozen=True)
-class Outline:
+class FunctionOutline:
     """What a short function keeps in every release of Python, though its bytecode differs."""
 
     arguments: int
@@ -90,7 +90,7 @@ _OPCODES = {151: (122, 100, 11), 149: (45, 83, 41)}
 `BINARY_OP`, `LOAD_CONST` and `UNARY_NEGATIVE`."""
 
 
-def outline(code: bytes) -> Outline | None:
+def outline(code: bytes) -> FunctionOutline | None:
     """None for a function that holds another, and for bytes in an unknown form."""
     with suppress(ValueError, LookupError, TypeError, struct.error, RecursionError):
         # Python 3.8 to 3.10 write one more number before the instructions.
@@ -98,7 +98,7 @@ def outline(code: bytes) -> Outline | None:
         instructions, constants, names = values.next(), values.next(), values.next()
         # Releases differ in whether they keep a None that nothing uses.
         kept = tuple(repr(value) for value in constants if value is not None)
-        return Outline(code[1], tuple(map(str, names)), kept, _arithmetic(instructions))
+        return FunctionOutline(code[1], tuple(map(str, names)), kept, _arithmetic(instructions))
     return None
 
 

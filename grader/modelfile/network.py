@@ -86,6 +86,7 @@ class Network:
     outputs: Mapping[str, Tensor]
     training: Training | None = None
     diverged: str = ""
+    """The name of the first layer whose NaN weights a ReLU hides, if there is one."""
     widest: int = 1
     """The most values that one example needs in any single array."""
 

@@ -114,7 +114,7 @@ OPERATIONS: Mapping[str, Operation] = {
     "where": Operation(("condition", *_PAIR), _broadcast),
     "get_item": Operation(_X, lambda x, key: np.shape(x[key]), {"key": Setting(several(_index))}),
     "concatenate": Operation(("xs",), _concatenate, {"axis": Setting(whole, 0)}),
-    "stack": Operation(_X, lambda x, axis: _stack(x, axis), {"axis": Setting(whole, 0)}),
+    "stack": Operation(_X, _stack, {"axis": Setting(whole, 0)}),
     "expand_dims": Operation(_X, lambda x, axis: np.expand_dims(x, axis).shape, _AXES),
     "squeeze": Operation(_X, lambda x, axis: np.squeeze(x, axis).shape, _AXES),
     "transpose": Operation(

@@ -6,11 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from grader.modelfile import refusals
-from grader.modelfile.lambdas import Outline, outline, saved_bytes
+from grader.modelfile.lambdas import FunctionOutline, outline, saved_bytes
 from grader.modelfile.saved import SavedLayer, chain_layers, leaves
-from grader.modelfile.settings import decode, require
-
-_NOT_ARGUMENTS = ("name", "trainable", "dtype", "batch_shape", "batch_input_shape")
+from grader.modelfile.settings import COMMON, decode, require
 
 
 @dataclass(frozen=True)
@@ -19,7 +17,7 @@ class OwnCode:
 
     name: str
     """For a function that the file holds as bytecode, the name of its layer."""
-    outline: Outline | None = None
+    outline: FunctionOutline | None = None
     """What such a function looks like, by which its source is recognised."""
     also: tuple[str, ...] = ()
     """The classes and functions that a class's settings name, which may be Keras's or not."""
@@ -56,7 +54,7 @@ def own_lambda(saved: SavedLayer, config: dict[str, Any]) -> dict[str, Any]:
 
 def own_class(saved: SavedLayer, config: dict[str, Any]) -> dict[str, Any]:
     """The settings of a layer or model of the student's class, for its `from_config`."""
-    given = {key: value for key, value in config.items() if key not in _NOT_ARGUMENTS}
+    given = {key: value for key, value in config.items() if key not in COMMON}
     named = tuple(_named_objects(given))
     if {"Lambda", "__lambda__"}.intersection(named):  # Keras would unmarshal it.
         raise refusals.unrecognisable(saved.name)

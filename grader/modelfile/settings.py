@@ -13,6 +13,10 @@ import numpy as np
 
 Checker = Callable[[Any], Any]
 
+INPUT_SHAPE = ("batch_shape", "batch_input_shape")
+COMMON = ("name", "trainable", "dtype", *INPUT_SHAPE)
+"""The settings that every layer may have."""
+
 KERAS2_HARD_SIGMOID = "keras2_hard_sigmoid"
 """`clip(0.2 x + 0.5, 0, 1)`. Keras 3 kept the name `hard_sigmoid` and changed the slope."""
 

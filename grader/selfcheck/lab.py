@@ -62,15 +62,8 @@ class Lab:
             Examples(arrays[f"{split}.x"], arrays[f"{split}.y"], arrays.get(f"{split}.steps"))
             for split in ("train", "validation")
         )
-        return Dataset(
-            self._assignment.preprocessing,
-            train,
-            validation,
-            None,
-            "public",
-            None,
-            self._assignment.data.inputs,
-        )
+        steps, kind = self._assignment.preprocessing, self._assignment.data.inputs
+        return Dataset(steps, train, validation, held_out=None, digest="public", declared_kind=kind)
 
     @property
     def classes(self) -> list[str]:

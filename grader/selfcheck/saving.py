@@ -45,7 +45,7 @@ class HandIn:
             "of yours.",
             {"name": self._name(model)},
         )
-        return [*filter(None, [problem, self.session.own_models() or self._ask_for_model()])]
+        return [problem, *self._what_to_save()]
 
     def save(self, model: Any, replace: bool) -> list[Message]:
         """A worse model takes the file only with `replace`, and the better is then kept aside."""
@@ -59,7 +59,12 @@ class HandIn:
                     "{file} still holds your earlier model ({old}), because `{name}` does worse "
                     "({new}). To hand in `{name}` all the same, run "
                     "`lab.save({name}, replace=True)`.",
-                    {"file": file, "old": _standing(old), "name": name, "new": _standing(new)},
+                    {
+                        "file": file,
+                        "old": _described(old),
+                        "name": name,
+                        "new": _described(new),
+                    },
                 )
                 return [kept, *self._newer(model)]
             best = self.path.with_stem(f"{self.path.stem}-best")
@@ -72,7 +77,7 @@ class HandIn:
             "layers: {layers}.",
             {
                 "name": name,
-                "standing": _standing(new),
+                "standing": _described(new),
                 "path": str(self.path),
                 "parameters": model.count_params() if model.built else 0,
                 "layers": ", ".join(type(layer).__name__ for layer in model.layers),
@@ -104,14 +109,15 @@ class HandIn:
                 "{file} holds the lesson's demonstration, and not a model of yours.",
                 {"file": path.name},
             )
-            return [*filter(None, [demo, self.session.own_models() or self._ask_for_model()])]
+            return [demo, *self._what_to_save()]
         return []
 
     def _name(self, model: Any) -> str:
         return self.session.name_of(model) or str(model.name)
 
-    def _ask_for_model(self) -> Message | None:
-        return self.session.how_to_define("model")
+    def _what_to_save(self) -> list[Message]:
+        advice = self.session.own_models() or self.session.how_to_define("model")
+        return [advice] if advice else []
 
     def _newer(self, model: Any) -> list[Message]:
         return [
@@ -143,7 +149,7 @@ def _headline(result: Result) -> tuple[str, float] | None:
     return next(measured, None)
 
 
-def _standing(result: Result) -> Message:
+def _described(result: Result) -> Message:
     if not result.checks:
         return Message("the self-check cannot run it")
     points = Message("{score:g} pt", {"score": _points(result)})

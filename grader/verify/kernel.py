@@ -12,13 +12,14 @@ from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError, DeadKernelError
 from nbformat import NotebookNode
 
+from grader.base.cells import Cell
 from grader.base.errors import GraderError
-from grader.handout.cells import Cell, notebook
+from grader.handout.cells import notebook
 
 _COLOURS = re.compile(r"\x1b\[[\d;]*m")
 
 
-class NotebookError(GraderError):
+class CellFailed(GraderError):
     """A cell raised an exception, or took the kernel down."""
 
 
@@ -40,7 +41,7 @@ class Kernel:
                 cause = str(error)
                 if isinstance(error, CellExecutionError):
                     cause = _COLOURS.sub("", f"{error.ename}: {error.evalue}")
-                raise NotebookError(f"{cause}\nin this cell:\n{cell.source}") from None
+                raise CellFailed(f"{cause}\nin this cell:\n{cell.source}") from None
         return document
 
     def execute(self, source: str) -> str:

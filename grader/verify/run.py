@@ -14,7 +14,7 @@ from grader.handout import build
 from grader.handout.solution import solution_file, solved, wrong_attempts
 from grader.spec import Assignment
 from grader.verify.exercises import faults_in_kernel, has_exercises, verify_exercises
-from grader.verify.kernel import NotebookError, start_kernel
+from grader.verify.kernel import CellFailed, start_kernel
 from grader.verify.trial import MODEL, NOTEBOOK, grade, train
 from grader.verify.verification import Verification
 from grader.workers.pool import Pool
@@ -33,10 +33,8 @@ def verify(course: Course, assignment: Assignment, seeds: int = 1) -> Verificati
     if assignment.backend == "torch" and not find_spec("torch"):
         raise UsageError(NEEDS_TORCH)
     name, handout = assignment.id, build(course, assignment)
-    cells, attempts = (
-        solved(handout.cells, solution_file(course, name)),
-        wrong_attempts(course, name),
-    )
+    cells = solved(handout.cells, solution_file(course, name))
+    attempts = wrong_attempts(course, name)
     report = None
     if has_exercises(course, handout):
         with Pool(trust_code=True) as workers:  # All of this code is the instructor's own.
@@ -49,7 +47,7 @@ def verify(course: Course, assignment: Assignment, seeds: int = 1) -> Verificati
             for seed, (out, tried) in enumerate(runs):
                 try:
                     train(kernel, handout, essentials if seed else cells, tried, seed, out)
-                except NotebookError as error:
+                except CellFailed as error:
                     where = (
                         f"With seed {seed}, and the cells marked `aside` left out: " if seed else ""
                     )

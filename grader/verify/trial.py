@@ -5,23 +5,24 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from grader.base.cells import Cell
 from grader.base.model import ModelFile
 from grader.course import Course
 from grader.data.load import load_dataset
 from grader.handout import Handout
-from grader.handout.cells import Cell, serialised
+from grader.handout.cells import serialised
 from grader.handout.solution import WrongAttempt
 from grader.scoring.exam import Exam
 from grader.scoring.result import Result
 from grader.spec import Assignment
-from grader.verify.kernel import Kernel, NotebookError
+from grader.verify.kernel import CellFailed, Kernel
 
 MODEL, NOTEBOOK = "solution.keras", "solution.ipynb"
 _PRACTICE, _SECONDS = "predictions.txt", "cpu_seconds"
 
 
 @dataclass(frozen=True)
-class Trial:
+class SeedTrial:
     exam: Exam
     """The data and bars that applied."""
     reference: Result
@@ -51,7 +52,7 @@ def train(
         kernel.start_afresh(out)
         return
     if not (folder / saved).exists():
-        raise NotebookError(f"The notebook ran to its end, but did not save {saved}.")
+        raise CellFailed(f"The notebook ran to its end, but did not save {saved}.")
     shutil.copy(folder / saved, out / MODEL)
     if (folder / _PRACTICE).exists():
         shutil.copy(folder / _PRACTICE, out)
@@ -81,7 +82,7 @@ def grade(
     course: Course,
     assignment: Assignment,
     runs: Sequence[tuple[Path, Sequence[WrongAttempt]]],
-) -> list[Trial]:
+) -> list[SeedTrial]:
     """Grade what `train` left in each folder, all in one batch."""
     from grader.grading.run import grade_files
 
@@ -96,7 +97,7 @@ def grade(
     results = dict(zip(paths, grade_files(course, assignment, files, texts), strict=True))
     exam = Exam(assignment, load_dataset(course, assignment))
     return [
-        Trial(
+        SeedTrial(
             exam,
             results[out / MODEL],
             {attempt: results[_file(out, attempt)] for attempt in attempts},

@@ -14,7 +14,7 @@ from grader.spec import Assignment
 from grader.spec.checks import GapCheck, MetricCheck
 from grader.tasks import METRICS
 from grader.verify.exercises import ExerciseReport
-from grader.verify.trial import Trial
+from grader.verify.trial import SeedTrial
 
 _DEVIATIONS = 3
 
@@ -62,7 +62,7 @@ class Margin:
             yield f"  suggested bar: {self.suggested + 0:g}{self.unit}"
 
 
-def margins(trials: Sequence[Trial]) -> Iterator[Margin]:
+def margins(trials: Sequence[SeedTrial]) -> Iterator[Margin]:
     """One for each bar on a metric or a gap, over the trials whose reference could be run."""
     if not (graded := [trial for trial in trials if trial.reference.checks]):
         return
@@ -99,7 +99,7 @@ _FAILURES_IN_20 = 1
 @dataclass(frozen=True)
 class Verification:
     assignment: Assignment
-    trials: tuple[Trial, ...]
+    trials: tuple[SeedTrial, ...]
     crash: str | None = None
     """Why a notebook could not be run to its end."""
     exercises: ExerciseReport | None = None
@@ -139,7 +139,7 @@ class Verification:
         references = [trial.reference for trial in self.trials]
         worst = min(references, key=lambda result: (result.status == "passed", result.score or 0))
         yield (
-            f"The solution passed {self.passes} of {len(references)}, with at least "
+            f"The solution passed {self.passes} of {len(references)} runs, with at least "
             f"{worst.score or 0:g} of {worst.max_score:g} points. Its notebook took "
             f"{self.trials[0].cpu_seconds:.0f} s of processor time."
         )
@@ -154,14 +154,15 @@ class Verification:
             yield self._attempt_line(attempt, results)
 
     def _attempt_line(self, attempt: WrongAttempt, results: list[Result]) -> str:
-        stated = attempt.verdict + (f" ({attempt.finding})" if attempt.finding else "")
+        stated = f"`{attempt.verdict}`" + (f" ({attempt.finding})" if attempt.finding else "")
         if surprises := [result for result in results if not as_stated(attempt, result)]:
             codes = ", ".join(finding.code for finding in surprises[0].findings) or "no findings"
             return (
-                f"Attempt {attempt.name}: should be {stated}, but was {surprises[0].status} "
-                f"({codes}) in {len(surprises)} of {len(results)}."
+                f"The attempt `{attempt.name}` should get {stated}, but got "
+                f"`{surprises[0].status}` ({codes}) in {len(surprises)} of {len(results)} runs."
             )
-        return f"Attempt {attempt.name}: {stated} as stated, in {len(results)} of {len(results)}."
+        runs = f"{len(results)} of {len(results)} runs"
+        return f"The attempt `{attempt.name}` got {stated}, as it should, in {runs}."
 
 
 def as_stated(attempt: WrongAttempt, result: Result) -> bool:

@@ -6,13 +6,13 @@ from contextlib import suppress
 import numpy as np
 import pytest
 
+from grader.base.cells import Cell
 from grader.base.zips import zipped
 from grader.diagnosis import assess
 from grader.handout import build
-from grader.handout.cells import Cell
 from grader.handout.solution import solution_file, solved
 from grader.selfcheck.verdict import verdict_lines
-from grader.verify.kernel import NotebookError, start_kernel
+from grader.verify.kernel import CellFailed, start_kernel
 from tests.handout.courses import IDS
 from tests.scoring.exams import right_on, table_exam
 
@@ -135,7 +135,7 @@ def test_colab_gets_the_zip_and_downloads_the_model(kernel, on_colab, tmp_path, 
 
 
 def test_vs_code_opens_none_of_colabs_dialogues(kernel, curve, on_colab, tmp_path):
-    with pytest.raises(NotebookError, match="choose Upload to Colab"):
+    with pytest.raises(CellFailed, match="choose Upload to Colab"):
         on_colab("VS Code")
     assert kernel.execute("print(colab.calls)") == "[]\n"
     write_zip(curve, tmp_path / "content" / "curve.zip")
@@ -170,7 +170,7 @@ def test_set_up_copies_kaggles_input(kernel, curve, tmp_path, unpacked):
 
 def test_set_up_says_what_is_missing(kernel, curve, tmp_path):
     kernel.start_afresh(tmp_path)
-    with pytest.raises(NotebookError, match=r"^FileNotFoundError: Put curve\.zip beside"):
+    with pytest.raises(CellFailed, match=r"^FileNotFoundError: Put curve\.zip beside"):
         kernel.execute(set_up(curve))
 
 
@@ -191,7 +191,7 @@ def student(kernel, curve, tmp_path):
     """Runs a cell after the set-up as a student would, and gives all that it shows."""
 
     def run(source):
-        with suppress(NotebookError):
+        with suppress(CellFailed):
             kernel.run([Cell("code", source)])
         outputs = kernel._client.nb.cells[0].outputs
         return " ".join(" ".join(o.get("text") or o.get("evalue", "") for o in outputs).split())

@@ -25,8 +25,8 @@ def test_a_sound_assignment_verifies_and_leaves_no_record(course):
     assert verification.ok, text
     assert "passed 2 of 2" in text
     assert "bar 1.02 × baseline: margin +0.02" in text
-    assert "Attempt stopped-early: failed as stated, in 2 of 2" in text
-    assert "Attempt untrained: failed (untrained) as stated, in 1 of 1" in text
+    assert "`stopped-early` got `failed`, as it should, in 2 of 2" in text
+    assert "`untrained` got `failed` (untrained), as it should, in 1 of 1" in text
     assert not course.releases()
     assert {path.name for path in course.private.iterdir()} == {
         *(".gitignore", "data", "reference", "secret")
@@ -54,7 +54,7 @@ def test_an_unfair_bar_and_a_wrong_verdict_are_both_reported(course):
     assert not verification.ok
     assert "passed 0 of 1" in text
     assert "Finding: This model was never trained" in text
-    assert "Attempt exact: should be failed, but was passed" in text
+    assert "`exact` should get `failed`, but got `passed`" in text
 
 
 def test_a_cell_that_raises_is_shown(course):
