@@ -29,13 +29,16 @@ def decode_text(content: bytes, encodings: Sequence[str] = _ENCODINGS) -> tuple[
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{os.urandom(6).hex()}.partial")
+    folder = path.parent
+    if not folder.is_dir():
+        folder.mkdir(parents=True, exist_ok=True)
+    partial = folder / f".{os.urandom(6).hex()}.partial"
     try:
         partial.write_bytes(content.encode() if isinstance(content, str) else content)
         partial.replace(path)
-    finally:
+    except BaseException:
         partial.unlink(missing_ok=True)
+        raise
 
 
 def package_files() -> dict[str, bytes]:

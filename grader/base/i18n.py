@@ -4,7 +4,7 @@ import gettext
 import io
 import re
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 from typing import Literal
 
@@ -25,15 +25,15 @@ class Message:
     values: "dict[str, str | int | float | Message]" = field(default_factory=dict)
 
     def render(self, language: Language = "en") -> str:
-        def fill(match: re.Match[str]) -> str:
-            value = self.values.get(match[1], match[0])
+        text, placeholders = _translated(self.text, language)
+        for name, style, written, after in placeholders:
+            value = self.values.get(name, written)
             if isinstance(value, Message):
-                return value.render(language)
-            if isinstance(value, str):
-                return value
-            return format_number(value, match[2] or "", language)
-
-        return _PLACEHOLDER.sub(fill, translations(language).gettext(self.text))
+                value = value.render(language)
+            elif not isinstance(value, str):
+                value = format_number(value, style, language)
+            text += value + after
+        return text
 
     def longest_rendering(self) -> int:
         """About how long the text can get. Nested placeholders could make that astronomical."""
@@ -45,15 +45,26 @@ class Message:
         return len(self.text) + max(used, sum(sizes.values()))
 
 
+@lru_cache(maxsize=4096)
+def _translated(text: str, language: Language) -> tuple[str, list[tuple[str, str, str, str]]]:
+    """Return the text up to its first placeholder, and the placeholders.
+
+    Each has its name, its style, the way it is written, and the text that follows it.
+    """
+    text = translations(language).gettext(text)
+    first, *rest = _PLACEHOLDER.split(text)[::3]
+    found = zip(_PLACEHOLDER.finditer(text), rest, strict=True)
+    return first, [(match[1], match[2] or "", match[0], after) for match, after in found]
+
+
 def format_number(value: float, style: str, language: Language) -> str:
     """Format as Python's `format` would, with the language's decimal and group marks."""
-    return format(value, style).translate(_number_marks(language))
+    text = format(value, style)
+    return text if language == "en" else text.translate(_number_marks(language))
 
 
 @cache
 def _number_marks(language: Language) -> dict[int, str]:
-    if language == "en":
-        return {}
     from babel.numbers import get_decimal_symbol, get_group_symbol
 
     locale = "pt_PT" if language == "pt" else language

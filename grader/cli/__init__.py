@@ -35,11 +35,14 @@ def _show_version(asked: bool) -> None:
 
 @app.callback()
 def _grader(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
 ) -> None:
     """Auto-graded Keras assignments: handouts out, model files in, a report for each student."""
+    if context.invoked_subcommand in ("override", "extend", "export", "marks", "undo", "remove"):
+        gc.set_threshold(2_000_000)  # These load a whole class, and keep it until they end.
 
 
 def _restart_in_utf8() -> None:

@@ -7,7 +7,8 @@ from grader import lms
 from grader.base.errors import UsageError
 from grader.course import Course
 from grader.exports.mail import Mailing, export_email
-from grader.grading.publish import current_class, student_pages
+from grader.grading.publish import student_pages
+from grader.grading.regrade import current_class
 from grader.grading.standings import question_lines
 from grader.spec.checks import ManualCheck
 

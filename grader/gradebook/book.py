@@ -1,10 +1,11 @@
 """One assignment's records: students, their attempts, and what the instructor decided."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
 from typing import Generic, Literal, TypeVar
 
+from grader.base.model import LayerSummary
 from grader.gradebook import journal
 from grader.gradebook.database import Database, from_json, to_json
 from grader.gradebook.marks import Mark, MarkHistory, RubricEdit
@@ -12,8 +13,9 @@ from grader.gradebook.predictions import StoredRefusal
 from grader.integrity.copies import Pair
 from grader.roster.questions import Question
 from grader.roster.student import Student
-from grader.scoring.result import Result
+from grader.scoring.result import Result, Split
 from grader.spec.assignment import DOCUMENTS
+from grader.tasks.classification import Mistake
 
 T = TypeVar("T")
 FORMAT_1_ROSTER = "format-1"
@@ -101,13 +103,33 @@ class Grade:
     work: dict[str, ItemWork | None] = field(default_factory=dict)
     """For a document, each manual item by name. None where it has no bearing on the item."""
 
-    def outline(self) -> "Grade":
-        """Without the bulk that only the student's own page shows, so that it loads quickly."""
-        result = self.result
-        summary = result.summary and replace(result.summary, layers=())
-        return replace(
-            self, result=replace(result, summary=summary, confusion=(), mistakes=(), fitted={})
-        )
+
+@dataclass(frozen=True)
+class PageDetails:
+    """The parts of a result that only the student's own page shows.
+
+    They are stored apart from the rest, its outline, so that a whole class loads quickly.
+    """
+
+    layers: tuple[LayerSummary, ...] = ()
+    confusion: tuple[tuple[int, ...], ...] = ()
+    mistakes: tuple[Mistake, ...] = ()
+    fitted: dict[Split, tuple[float, ...]] = field(default_factory=dict)
+    label_counts: tuple[tuple[int, ...], ...] = ()
+    shown: tuple[str, ...] = ()
+    outputs: dict[str, Result] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, result: Result) -> "PageDetails":
+        figures = {f.name: getattr(result, f.name) for f in fields(cls) if f.name != "layers"}
+        return cls(result.summary.layers if result.summary else (), **figures)
+
+    def put_in(self, result: Result) -> Result:
+        """Return the result with these details in place of its own."""
+        figures = dict(vars(self))
+        layers = figures.pop("layers")
+        summary = result.summary and replace(result.summary, layers=layers)
+        return replace(result, summary=summary, **figures)
 
 
 @dataclass(frozen=True)
@@ -238,20 +260,16 @@ class Book:
             attempts.setdefault(attempt.student, []).append(attempt)
         return attempts
 
-    def grades(self) -> dict[int, Grade]:
-        """By the attempt's number."""
-        query = "SELECT attempt, details FROM grades WHERE assignment=?"
-        return {n: from_json(Grade, text) for n, text in self.database.run(query, self.assignment)}
-
     def grade_outlines(self) -> dict[int, Grade]:
+        """The grades without their `PageDetails`, by the attempt's number."""
         query = "SELECT attempt, outline FROM grades WHERE assignment=?"
         return {n: from_json(Grade, text) for n, text in self.database.run(query, self.assignment)}
 
-    def grade_reader(self) -> Callable[[int], Grade]:
-        """Reads them all now, and parses each only when it is asked for by its attempt's number."""
+    def page_details(self) -> Callable[[int], PageDetails]:
+        """Read them all now, and parse each only when it is asked for by its attempt's number."""
         query = "SELECT attempt, details FROM grades WHERE assignment=?"
         texts = dict(self.database.run(query, self.assignment))
-        return lambda attempt: from_json(Grade, texts[attempt])
+        return lambda attempt: from_json(PageDetails, texts[attempt])
 
     def cached(self, kind: type[T], stamp: str) -> T | None:
         """What `cache` stored with this stamp, unless the assignment's records have changed."""
@@ -266,7 +284,8 @@ class Book:
 
     def save_grade(self, attempt: Attempt, grade: Grade) -> None:
         """Grades follow from the attempts and the rubric, so they are not in the journal."""
-        texts = to_json(Grade, grade.outline()), to_json(Grade, grade)
+        outline = replace(grade, result=PageDetails().put_in(grade.result))
+        texts = to_json(Grade, outline), to_json(PageDetails, PageDetails.of(grade.result))
         with self.database.transaction():
             journal.drop_cache(self.database, self.assignment)
             statement = "REPLACE INTO grades VALUES (?, ?, ?, ?)"

@@ -108,4 +108,14 @@ MIGRATIONS: tuple[str, ...] = (
     DROP TABLE old_notes;
     DROP TABLE old_attempts
     """,
+    # A grade's details no longer repeat its outline.
+    """
+    UPDATE grades SET details = json_set(
+        json_remove(
+            json_extract(details, '$.result'),
+            '$.checks', '$.findings', '$.performance', '$.summary', '$.hashes'
+        ),
+        '$.layers', json(coalesce(json_extract(details, '$.result.summary.layers'), '[]'))
+    )
+    """,
 )

@@ -36,7 +36,8 @@ from grader.grading.grade import (
 )
 from grader.grading.own_code import CodeFinder
 from grader.grading.placement import Placement, Placer, name_of
-from grader.grading.publish import Graded, Publisher, regrade, regrade_documents
+from grader.grading.publish import Graded, Publisher
+from grader.grading.regrade import regrade, regrade_documents
 from grader.grading.run import Progress
 from grader.grading.standings import ClassList
 from grader.intake import collect
@@ -187,7 +188,7 @@ class Check:
     ) -> tuple[Graded, list[str]]:
         assignment = publisher.assignment
         book, submissions = self._book(assignment.id), placement.placed[assignment.id]
-        earlier = ClassList.whole(book, assignment)
+        earlier = ClassList(book, assignment)
         before = earlier.standings()
         self._keep_documents(submissions)
         # All at once and before any grading, so that an interrupted run has recorded everyone.
@@ -215,7 +216,7 @@ class Check:
             remarks = _superseded(classlist, arrived)
             remarks += documents.exercises.notes(before, standings) if documents.exercises else []
             graded, notes = publisher.publish(classlist, before, students, remarks)
-        return replace(graded, affected=standings), notes
+        return replace(graded, affected=graded.standings), notes
 
     def _keep_documents(self, submissions: list[Submission]) -> None:
         for part in (p for s in submissions if s.part != "model" for p in s.parts.values()):

@@ -24,8 +24,8 @@ from grader.gradebook import (
     open_gradebook,
 )
 from grader.gradebook.standing import Standing
-from grader.grading.check import Check
-from grader.grading.publish import Change, Graded, Publisher, publish_course_table, run_lock
+from grader.grading.course_marks import publish_course_table
+from grader.grading.publish import Change, Graded, Publisher, run_lock
 from grader.grading.run import Progress, open_pool
 from grader.grading.standings import ClassList, People, Record
 from grader.report import remove_class
@@ -203,6 +203,8 @@ def answer(
             paths = [Path(path) for path in download.paths]
             roster = Path(download.roster) if download.roster else None
             if question in (q.key for q in download.questions) and all(map(Path.exists, paths)):
+                from grader.grading.check import Check
+
                 with open_pool() as pool:
                     outcome = Check(course, database, pool, progress, publisher.out).check(
                         paths, download.assignment, roster if roster and roster.exists() else None

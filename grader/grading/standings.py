@@ -1,7 +1,7 @@
 """From the gradebook's records to where each student stands, and what is still to be asked."""
 
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime
 from typing import TypeVar
@@ -73,7 +73,7 @@ class People:
 class ClassList:
     """One assignment's class, as the gradebook had it when this was made.
 
-    `grades` may hold outlines, which are enough for everything but a student's own report.
+    Its results are outlines, which are enough for everything but a student's own report.
     """
 
     def __init__(
@@ -85,11 +85,6 @@ class ClassList:
             self.grades = book.grade_outlines() if grades is None else grades
             self.people = People(book)
             self.read_decisions()
-
-    @classmethod
-    def whole(cls, book: Book, assignment: Assignment) -> "ClassList":
-        with book.database.transaction(write=False):
-            return cls(book, assignment, book.grades())
 
     def read_decisions(self) -> None:
         """Take in the overrides, extensions and marks as they are now."""
@@ -122,6 +117,18 @@ class ClassList:
 
     def standings(self) -> list[Standing]:
         return [self.standing(key) for key in self.people.students]
+
+    def with_page_details(self) -> Callable[[Standing], Standing]:
+        """Return a function that completes a standing. It outlasts the open gradebook."""
+        details = self.book.page_details()
+
+        def in_full(standing: Standing) -> Standing:
+            attempt, summary = self.decide(standing.student.id)[1].attempt, standing.result.summary
+            if attempt and summary and not summary.layers:
+                return replace(standing, result=details(attempt.number).put_in(standing.result))
+            return standing
+
+        return in_full
 
     def standing(self, key: str) -> Standing:
         earned = self.earned(key)

@@ -1,5 +1,6 @@
 """What each student's files are called. No id can leave the folder or overwrite another's."""
 
+import os
 import re
 from hashlib import sha256
 from pathlib import Path
@@ -21,16 +22,17 @@ class Names:
     """Of two ids that differ only in case, the first to get a report keeps the plain name."""
 
     def __init__(self, folder: Path) -> None:
-        self._taken = {stem.casefold(): stem for stem in _stems(folder)}
+        stems = _stems(folder)
+        self._taken = {stem.casefold(): stem for stem in stems}
+        self._tagged = {stem for stem in stems if "~" in stem}
         self._lock = Lock()
 
     def of(self, student_id: str) -> str:
-        tagged = _tagged(student_id)
-        if not _is_safe(student_id) or tagged.casefold() in self._taken:
-            return tagged
+        if not _is_safe(student_id) or (self._tagged and _tagged(student_id) in self._tagged):
+            return _tagged(student_id)
         with self._lock:
             holder = self._taken.setdefault(student_id.casefold(), student_id)
-        return student_id if holder == student_id else tagged
+        return student_id if holder == student_id else _tagged(student_id)
 
 
 def remove_student(folder: Path, *student_ids: str) -> None:
@@ -42,9 +44,8 @@ def remove_student(folder: Path, *student_ids: str) -> None:
 
 
 def _stems(folder: Path) -> set[str]:
-    return {
-        normalize("NFC", p.stem) for p in (folder / STUDENTS).glob("*") if p.suffix in _SUFFIXES
-    }
+    names = os.listdir(folder / STUDENTS) if (folder / STUDENTS).is_dir() else []  # noqa: PTH208
+    return {normalize("NFC", name.rpartition(".")[0]) for name in names if name.endswith(_SUFFIXES)}
 
 
 def _is_safe(name: str) -> bool:

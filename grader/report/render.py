@@ -2,13 +2,15 @@
 
 import re
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 import jinja2
 from jinja2 import Environment, FileSystemBytecodeCache, FileSystemLoader, StrictUndefined
 from jinja2.bccache import Bucket
+from jinja2.runtime import Context
 from markupsafe import Markup, escape
 
 from grader.base.i18n import Language, Message, format_number
@@ -27,11 +29,7 @@ def render(template: str, language: Language, **values: Any) -> str:
 @cache
 def environment(language: Language) -> Environment:
     def translate(text: str, **values: Any) -> str:
-        return Message(text, values).render(language) if values else fixed(text)
-
-    @cache
-    def fixed(text: str) -> str:
-        return Message(text).render(language)
+        return Message(text, values).render(language)
 
     def say(message: Message) -> Markup:
         return _with_code(message.render(language))
@@ -61,6 +59,7 @@ def environment(language: Language) -> Environment:
         lstrip_blocks=True,
         optimized=False,  # Folding constants takes longer than it saves.
     )
+    jinja.context_class = _Context
     names = _MetricNames(language)
     # Replacing Jinja's own globals too, since each rendering copies them.
     statuses = {status: word.render(language) for status, word in STATUSES.items()}
@@ -69,6 +68,18 @@ def environment(language: Language) -> Environment:
     jinja.filters |= {"say": say, "code": _with_code}
     jinja.filters |= {"number": number, "figure": figure, "share": share}
     return jinja
+
+
+class _Context(Context):
+    """Calls plain functions directly. Jinja would first spend longer than they take on asking
+    whether they want its context, which only macros do here."""
+
+    def call(self, function: Any, /, *arguments: Any, **named: Any) -> Any:
+        if not isinstance(function, FunctionType):
+            return super().call(function, *arguments, **named)
+        named.pop("_block_vars", None)
+        named.pop("_loop_vars", None)
+        return function(*arguments, **named)
 
 
 class _CompiledTemplates(FileSystemBytecodeCache):
@@ -93,6 +104,7 @@ class _MetricNames:
         return METRICS[metric].label.render(self._language)
 
 
+@lru_cache(maxsize=4096)
 def _with_code(text: str) -> Markup:
     return Markup(_CODE.sub(r"<code>\1</code>", str(escape(text))))
 

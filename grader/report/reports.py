@@ -4,10 +4,12 @@ import json
 import shutil
 from collections.abc import Container, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
 from grader.base.files import write_atomically
+from grader.base.forks import run_in_forks
 from grader.data.dataset import Dataset
 from grader.gradebook.standing import Standing
 from grader.integrity.copies import Pair
@@ -21,6 +23,11 @@ from grader.report.student import student_page
 from grader.spec import Assignment
 from grader.tables.rows import write_csv
 
+_RULES = ".rules.json"
+_BATCH = 100
+"""Fewer reports than this are not worth another process."""
+_to_json = json.JSONEncoder(allow_nan=False, check_circular=False).encode
+
 
 class Reports:
     """Safe to call from several threads. The secret `salt` keys a leaderboard's pseudonyms."""
@@ -28,22 +35,40 @@ class Reports:
     def __init__(
         self, folder: Path, assignment: Assignment, dataset: Dataset | None, salt: bytes = b""
     ) -> None:
-        self._folder = folder
+        self._folder, self._students = folder, folder / STUDENTS
         self._assignment = assignment
         self._figures = Figures(dataset, assignment.data.public) if dataset else None
         self._names = Names(folder)
+        self._rules = assignment.model_dump_json(include={"deadline", "attempts"})
         self._salt = salt if assignment.leaderboard and assignment.has_model else b""
 
     def page(self, standing: Standing) -> str:
-        page = student_page(standing, self._assignment, self._figures, self._pseudonym(standing))
-        return page.encode(errors="replace").decode()
+        return self._page(standing).encode(errors="replace").decode()
+
+    def have_other_rules(self) -> bool:
+        """Whether they were written under another deadline, or rule for which attempt counts.
+
+        These change scores without any rescoring, so nothing else says that the pages are behind.
+        """
+        path = self._folder / _RULES
+        return path.exists() and path.read_bytes() != self._rules.encode()
 
     def write_student(self, standing: Standing) -> None:
         record = {"assignment": self._assignment.id}
         record |= result_json(standing, self._assignment.language)
-        folder, name = self._folder / STUDENTS, self._names.of(standing.student.id)
-        _write(folder / f"{name}.html", self.page(standing))
-        _write(folder / f"{name}.json", json.dumps(record, allow_nan=False) + "\n")
+        name = self._names.of(standing.student.id)
+        _write(self._students / f"{name}.html", self._page(standing))
+        _write(self._students / f"{name}.json", _to_json(record) + "\n")
+
+    def write_students(self, standings: Sequence[Standing]) -> None:
+        def write(batch: Sequence[Standing]) -> None:
+            for standing in batch:
+                self.write_student(standing)
+
+        for standing in standings:  # The processes could not agree on the names among themselves.
+            self._names.of(standing.student.id)
+        starts = range(0, len(standings), _BATCH)
+        run_in_forks([partial(write, standings[start : start + _BATCH]) for start in starts])
 
     def write_class(
         self,
@@ -72,10 +97,14 @@ class Reports:
         found = topics(assignment.id, standings, notes, pairs, dismissed)
         overview = overview_page(assignment, rows, found, questions, files, set_aside)
         _write(folder / "index.html", overview)
+        _write(folder / _RULES, self._rules)
         if self._salt:
             _write(folder / "leaderboard.html", leaderboard_page(assignment, standings, self._salt))
         else:
             (folder / "leaderboard.html").unlink(missing_ok=True)
+
+    def _page(self, standing: Standing) -> str:
+        return student_page(standing, self._assignment, self._figures, self._pseudonym(standing))
 
     def _link(self, standing: Standing) -> str:
         return f"{STUDENTS}/{quote(self._names.of(standing.student.id))}.html"
@@ -87,7 +116,7 @@ class Reports:
 def remove_class(folder: Path) -> None:
     """Delete an assignment's reports, and their folder unless it holds something else."""
     shutil.rmtree(folder / STUDENTS, ignore_errors=True)
-    for name in ("grades.csv", "similarity.csv", "index.html", "leaderboard.html"):
+    for name in ("grades.csv", "similarity.csv", "index.html", "leaderboard.html", _RULES):
         (folder / name).unlink(missing_ok=True)
     with suppress(OSError):
         folder.rmdir()
@@ -96,5 +125,7 @@ def remove_class(folder: Path) -> None:
 def _write(path: Path, text: str) -> None:
     """A file that would not change is left alone, so its date says when the result last did."""
     content = text.encode(errors="replace")
-    if not path.exists() or path.read_bytes() != content:
-        write_atomically(path, content)
+    with suppress(FileNotFoundError):
+        if path.stat().st_size == len(content) and path.read_bytes() == content:
+            return
+    write_atomically(path, content)
