@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from grader.base.model import Arrays, ArraySpec, Offered, Shape
+from grader.base.model import Arrays, ArraySpec, Offered, Shape, records
 from grader.inputs import INPUT_KINDS, kind_of_stored
-from grader.inputs.base import InputKind, records
+from grader.inputs.base import InputKind
 from grader.inputs.text import words
 from grader.spec.data import Convention, Preprocessing
 

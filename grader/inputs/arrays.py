@@ -18,7 +18,7 @@ from grader.base.errors import UsageError
 from grader.base.zips import Members
 from grader.inputs import as_inputs
 from grader.inputs.base import Source
-from grader.inputs.named import named_arrays
+from grader.inputs.named import PARTS, named_arrays
 from grader.tables.columns import read_table
 from grader.tasks.base import Task
 from grader.tasks.classification import Classification
@@ -34,7 +34,6 @@ _ROLES = {
     "x": ("x", "images", "image", "data", "features", "inputs", "arr0", "noisy", "xnoisy"),
     "y": ("y", "labels", "label", "targets", "target", "arr1", "masks", "mask", "clean", "xclean"),
 }
-_PARTS = ("", "train", "training", "val", "valid", "validation", "test")
 _CLASS_NAMES = ("labelnames", "classnames", "targetnames", "classes")
 
 
@@ -49,7 +48,7 @@ def read_arrays(path: Path, members: Members, data: Data, task: Task) -> Source:
         return find(*(name for word in _ROLES[role] for name in (word + part, part + word)))
 
     names = find(*_CLASS_NAMES)
-    pairs = {part: (array("x", part), array("y", part)) for part in _PARTS}
+    pairs = {part: (array("x", part), array("y", part)) for part in ("", *PARTS)}
     if isinstance(task, Reconstruction):
         pairs = {part: _input_and_target(x, y, path) for part, (x, y) in pairs.items()}
     if all(x is None or y is None for x, y in pairs.values()) and (

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from grader.base.errors import Refusal, UsageError
 from grader.base.i18n import Message
 from grader.base.model import Arrays, ArraySpec, Offered, Shape, Summary, same_layout
-from grader.base.model import records as records
 
 if TYPE_CHECKING:
     from grader.data.dataset import Dataset
@@ -62,6 +61,8 @@ class InputKind:
     """The scale that `grader new` writes into a draft."""
     accepted: ClassVar[tuple[Convention, ...]] = ()
     """The other conventions that a classifier is graded on, unless the spec lists its own."""
+    diagnosed: ClassVar[tuple[Convention, ...]] = ("raw", "standard", "min-max", "max", "twice")
+    """Further conventions, which are tried only to tell a student why their model failed."""
     telling_gain: ClassVar[float | None] = None
     """Where the wrong convention costs a model only a little, the accepted one with the lowest loss
     is taken, if it saves this share of the loss. Otherwise a stricter test decides."""
@@ -98,7 +99,7 @@ class InputKind:
 
     def conventions(self, shape: Shape) -> list[Convention]:
         """List the ways in which a student may plausibly have prepared such inputs."""
-        return ["raw", "standard", "min-max", "max", "twice"]
+        return [*self.accepted, *self.diagnosed]
 
     def prepare(
         self,

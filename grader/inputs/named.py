@@ -12,22 +12,24 @@ from numpy.typing import NDArray
 
 from grader.base.errors import Refusal, UsageError
 from grader.base.i18n import Message
-from grader.base.model import Arrays, ArraySpec, Shape, match_arrays, same_layout
+from grader.base.model import Arrays, ArraySpec, Shape, match_arrays, records, same_layout
 from grader.base.zips import Members
-from grader.inputs.base import InputKind, described, fields, in_shape, records
+from grader.inputs.base import InputKind, described, fields, in_shape
 from grader.inputs.pictures import PictureInputs, look_like_pictures
 
 if TYPE_CHECKING:
     from grader.data.dataset import Dataset
     from grader.spec.data import Convention, Preprocessing
 
-_PARTS = ("train", "training", "val", "valid", "validation", "test")
+PARTS = ("train", "training", "val", "valid", "validation", "test")
+"""The words with which an array's name says which part of a source it is."""
 
 
 class NamedInputs(InputKind):
     """Examples are a structured array. Each field is prepared as pictures or as plain numbers."""
 
     name = "named"
+    diagnosed = ()
 
     def __init__(self, layout: tuple[ArraySpec, ...] = (), pictures: bool = False) -> None:
         self._layout = layout
@@ -58,9 +60,6 @@ class NamedInputs(InputKind):
         if unknown := [name for name in steps.scales if name not in names]:
             return f"`scales` names `{unknown[0]}`, but the inputs are {', '.join(names)}"
         return super().problem_with(steps, shape)
-
-    def conventions(self, shape: Shape) -> list[Convention]:
-        return list(self.accepted)
 
     def prepare(
         self,
@@ -125,7 +124,7 @@ def named_arrays(
     files: dict[str, dict[str, dict[str, Any]]] = {"x": {}, "y": {}}
     for member, read in members.items():
         words = re.split(r"[\W_]+", re.sub(r"^([xXyY])(\d)", r"\1_\1\2", member.stem).lower())
-        part = next((word for word in words if word in _PARTS), "")
+        part = next((word for word in words if word in PARTS), "")
         side, *name = [word for word in words if word != part] or [""]
         if side in files:
             files[side].setdefault("_".join(name), {})[part] = read

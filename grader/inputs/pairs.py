@@ -23,41 +23,13 @@ if TYPE_CHECKING:
     from grader.spec.data import Data
 
 MASK_WORDS = frozenset(
-    [
-        "mask",
-        "masks",
-        "label",
-        "labels",
-        "annotation",
-        "annotations",
-        "trimap",
-        "trimaps",
-        "segmentation",
-        "segmentations",
-        "segmentationclass",
-        "gt",
-        "groundtruth",
-    ]
+    {"mask", "masks", "label", "labels", "annotation", "annotations", "trimap", "trimaps"}
+    | {"segmentation", "segmentations", "segmentationclass", "gt", "groundtruth"}
 )
-CLEAN_WORDS = frozenset(["clean", "cleaned", "target", "targets", "sharp", "hr"])
+CLEAN_WORDS = frozenset({"clean", "cleaned", "target", "targets", "sharp", "hr"})
 _INPUT_WORDS = frozenset(
-    [
-        "image",
-        "images",
-        "img",
-        "imgs",
-        "jpegimages",
-        "input",
-        "inputs",
-        "picture",
-        "pictures",
-        "photo",
-        "photos",
-        "noisy",
-        "dirty",
-        "blurred",
-        "lr",
-    ]
+    {"image", "images", "img", "imgs", "jpegimages", "input", "inputs", "picture", "pictures"}
+    | {"photo", "photos", "noisy", "dirty", "blurred", "lr"}
 )
 _LARGEST_KEPT = 128
 """A draft keeps pictures of one size as they are, if no side is longer than this."""

@@ -52,6 +52,7 @@ class PictureInputs(InputKind):
         *("raw", "unit", "signed", "standard", "per-picture", "bgr"),
         *("caffe", "torch", "normalize", "normalize-axis-1", "normalize-flat"),
     )
+    diagnosed = ("twice",)
     scaler_sample = 1000
     suits_convolutions = True
 
@@ -70,8 +71,7 @@ class PictureInputs(InputKind):
 
     def conventions(self, shape: Shape) -> list[Convention]:
         needs_colour = () if shape[2:] == (3,) else ("bgr", *_IMAGENET)
-        usual: list[Convention] = [*self.accepted, "twice"]
-        return [convention for convention in usual if convention not in needs_colour]
+        return [each for each in super().conventions(shape) if each not in needs_colour]
 
     def prepare(
         self,

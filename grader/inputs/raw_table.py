@@ -16,14 +16,13 @@ from numpy.typing import NDArray
 
 from grader.base.errors import Refusal, UsageError
 from grader.base.i18n import Message
-from grader.base.model import Arrays, ArraySpec, Shape, same_layout, same_name
+from grader.base.model import Arrays, ArraySpec, Shape, records, same_layout, same_name
 from grader.inputs.base import (
     InputKind,
     Source,
     described,
     fields,
     packed_text,
-    records,
     unpacked_text,
 )
 from grader.inputs.columns import MAX_CATEGORIES, choose_columns, labelled_source

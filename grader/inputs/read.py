@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 
 from grader.base.errors import UsageError
 from grader.base.files import decode_text
+from grader.base.model import records
 from grader.base.zips import open_members
 from grader.inputs import INPUT_KINDS, arrays, as_inputs
 from grader.inputs.arrays import load_array
-from grader.inputs.base import Source, fields, records
+from grader.inputs.base import Source, fields
 from grader.inputs.columns import find_column, guess_labels, matrix
 from grader.inputs.pairs import read_picture_pairs
 from grader.inputs.pictures import is_picture, read_class_folders, read_picture
@@ -82,7 +83,6 @@ def read_input(path: Path, dataset: "Dataset | None") -> NDArray[Any]:
 
     With a dataset they take the shape of its examples. Without, an array is returned as it is.
     """
-
     if not path.is_file():
         raise UsageError(f"{path} is not a file.")
     if dataset and dataset.input_kind.name == "text":
@@ -141,7 +141,6 @@ def _last_window(path: Path, window: int, width: int) -> NDArray[Any]:
 
 def _table_inputs(path: Path, width: int | None) -> NDArray[Any]:
     """Labels beside the inputs are left out, so that the assignment's own table can be given."""
-
     table = read_table(path)
     columns = table.columns
     if width and len(columns) > width:

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from grader.base.errors import Refusal, UsageError
 from grader.base.i18n import Message
-from grader.base.model import Arrays, ArraySpec, Shape, same_layout
-from grader.inputs.base import InputKind, Source, described, fit_scaler, records
+from grader.base.model import Arrays, ArraySpec, Shape, records, same_layout
+from grader.inputs.base import InputKind, Source, described, fit_scaler
 from grader.inputs.columns import choose_columns, matrix
 
 if TYPE_CHECKING:
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from grader.tables.columns import DataTable, TableColumn
     from grader.tasks.base import Floats, Task
 
-SCALES = ("raw", "standard", "min-max", "max")
 _MOST_VALUES = 4_000_000
 """A set's windows hold about this many numbers at most. A longer series gives every nth window."""
 
@@ -41,6 +40,7 @@ class SeriesInputs(InputKind):
     """The columns to forecast. There are none if the source came already cut into sequences."""
 
     name = "series"
+    diagnosed = ("raw", "standard", "min-max", "max")
     telling_gain = 0.005
 
     def from_table(self, table: DataTable, data: Data, task: Task) -> Source:
@@ -88,9 +88,6 @@ class SeriesInputs(InputKind):
             forecast = np.flatnonzero(train["forecast"][0]).tolist()
             return SeriesInputs(np.ascontiguousarray(train["values"]), tuple(forecast))
         return SeriesInputs(train.reshape(-1, train.shape[-1]))
-
-    def conventions(self, shape: Shape) -> list[Convention]:
-        return ["raw", "standard", "min-max", "max"]
 
     def scaler(self, scale: str, x: NDArray[Any], train: NDArray[Any]) -> tuple[Any, Any]:
         assert self.values is not None
@@ -149,7 +146,7 @@ class SeriesInputs(InputKind):
         targets = dataset.train.y[0].size
         if self.answer_shape(outputs.shape[1:], targets) != outputs.shape[1:]:
             outputs = outputs[:, -1]
-        if not self.forecast or convention not in SCALES:
+        if not self.forecast or convention not in self.diagnosed:
             return outputs
         offset, spread = self.target_scaler(str(convention), dataset.train.y)
         return dataset.targets(outputs.reshape(len(outputs), -1) * spread + offset)

@@ -48,6 +48,7 @@ class TextInputs(InputKind):
     name = "text"
     usual_scale = "raw"
     accepted = ("pre-padded",)
+    diagnosed = ()
     telling_gain = 0.3
     nan_advice = Message(
         "Your model answers NaN or infinity for some texts. Averaging over a text with no tokens "
@@ -96,9 +97,6 @@ class TextInputs(InputKind):
         if (steps.length or DEFAULT_LENGTH) >= self.most_tokens:
             return "`length` must be below `vocabulary`"
         return None
-
-    def conventions(self, shape: Shape) -> list[Convention]:
-        return list(self.accepted)
 
     def prepare(
         self,

@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
@@ -24,13 +24,13 @@ from grader.tasks.base import (
     mean_loss,
     wilson,
 )
+from grader.tasks.linear import fit_logistic
 from grader.tasks.ranking import auc_metric
 
 CLIP = 1e-7
+"""As in Keras, a probability is kept this far from 0 and 1 before its logarithm is taken."""
+READ_AS_LOGITS = Message("Your model's outputs were read as logits and turned into probabilities.")
 _MISTAKES_SHOWN = 8
-_STEPS = 300
-_SPARSE_COST = 10
-"""Visiting one value by its index takes about as long as this many in a matrix product."""
 
 
 @dataclass(frozen=True)
@@ -182,11 +182,7 @@ class Classification(Task):
         classes = self.classes
         if unknown := set(aliases) - set(classes):
             raise UsageError(f"{where}: `data.aliases` names `{min(unknown)}`, not a class.")
-        known = {
-            spelling(name): number
-            for number, first in enumerate(classes)
-            for name in (first, *aliases.get(first, ()))
-        }
+        known = class_numbers(classes, aliases)
         distinct, positions = np.unique(labels, return_inverse=True)
         found = [str(label) for label in distinct]
         numbers = [classes.index(f) if f in classes else _by_name(f, known) for f in found]
@@ -214,7 +210,7 @@ class Classification(Task):
         return f'Dense({units}, activation="{"softmax" if units > 1 else "sigmoid"}")'
 
     def output_form(self, outputs: Floats, labels: NDArray[Any]) -> str:
-        if outputs.min() >= 0 and outputs.max() <= 1 + 1e-3:
+        if within_0_and_1(outputs):
             return "probabilities"
         if outputs.shape[1] > 1:
             sums = outputs.sum(1)
@@ -228,9 +224,7 @@ class Classification(Task):
     def form_notes(self, form: str, output_shape: Shape) -> dict[str, Message]:
         notes = {}
         if form == "logits":
-            notes["logits"] = Message(
-                "Your model's outputs were read as logits and turned into probabilities."
-            )
+            notes["logits"] = READ_AS_LOGITS
         if math.prod(output_shape) == 1:
             notes["one-output"] = Message(
                 "Your model's one output was read as the second class's probability."
@@ -282,51 +276,19 @@ def sigmoid(logits: Floats) -> Floats:
     return np.asarray(1 / (1 + np.exp(-logits.clip(-80))))
 
 
+def within_0_and_1(outputs: Floats) -> bool:
+    """Whether these could be probabilities, allowing for rounding in low precision."""
+    return bool(outputs.min() >= 0 and outputs.max() <= 1 + 1e-3)
+
+
 def form_of_single_units(outputs: Floats, labels: NDArray[Any]) -> str:
     """Tell logits from probabilities, where each output answers its own label of 0 or 1."""
-    if outputs.min() >= 0 and outputs.max() <= 1 + 1e-3:
+    if within_0_and_1(outputs):
         return "probabilities"
     # A linear unit fitted to 0 and 1 separates the classes at 0.5, and a logit does so at 0.
     gain = np.mean((outputs > 0.5) == labels) - np.mean((outputs > 0) == labels)
     fitted = np.square(outputs - labels).mean() < 0.2
     return "probabilities" if gain >= 0.1 or (fitted and gain >= 0) else "logits"
-
-
-def fit_logistic(
-    x: Floats, ideal: Floats, activation: Callable[[Floats], Floats]
-) -> Callable[[Floats], Floats]:
-    """Fit a logistic regression with an L2 penalty of 1, by accelerated gradient descent."""
-    gram = x.T @ x if x.shape[1] < len(x) else x @ x.T
-    step = 1 / (np.linalg.eigvalsh(gram)[-1] / 2 + 1)
-    penalised = np.r_[np.ones(x.shape[1] - 1), 0][:, None]
-    weights = ahead = np.zeros((x.shape[1], ideal.shape[1]))
-    times, transposed_times = _products(x, ideal.shape[1])
-    for done in range(_STEPS):
-        gradient = transposed_times(activation(times(ahead)) - ideal) + penalised * ahead
-        previous, weights = weights, ahead - step * gradient
-        ahead = weights + done / (done + 3) * (weights - previous)
-    return lambda rows: activation(rows @ weights)
-
-
-def _products(x: Floats, width: int) -> tuple[Callable[[Floats], Floats], ...]:
-    """Multiplication by `x` and by its transpose, for matrices with `width` columns.
-
-    In a bag of words nearly every value is its column's lowest, so only the others are visited.
-    """
-    lowest = x.min(0)
-    higher = x > lowest
-    if np.count_nonzero(higher) * width * _SPARSE_COST > x.size:
-        return (lambda y: x @ y), (lambda y: x.T @ y)
-    rows, columns = higher.nonzero()
-    excess = x[rows, columns] - lowest[columns]
-
-    def summed(y: Floats, source: NDArray[np.intp], target: NDArray[np.intp], size: int) -> Floats:
-        return np.column_stack([np.bincount(target, excess * each[source], size) for each in y.T])
-
-    return (
-        lambda y: summed(y, columns, rows, len(x)) + lowest @ y,
-        lambda y: summed(y, rows, columns, len(lowest)) + np.outer(lowest, y.sum(0)),
-    )
 
 
 def is_one_hot(y: NDArray[Any]) -> bool:
@@ -336,6 +298,15 @@ def is_one_hot(y: NDArray[Any]) -> bool:
 def spelling(name: str) -> str:
     """Reduce a name so that case, spacing and Unicode form make no difference."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def class_numbers(classes: Sequence[str], aliases: Mapping[str, Sequence[str]]) -> dict[str, int]:
+    """Give each class's number under the `spelling` of its name and of each of its aliases."""
+    return {
+        spelling(name): number
+        for number, first in enumerate(classes)
+        for name in (first, *aliases.get(first, ()))
+    }
 
 
 def _by_name(label: str, known: dict[str, int]) -> int | None:

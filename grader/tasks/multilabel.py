@@ -14,10 +14,10 @@ from grader.tasks.base import ROUNDING, Floats, Metric, Predictions, Task, label
 from grader.tasks.classification import (
     CLIP,
     Classification,
-    fit_logistic,
     form_of_single_units,
     sigmoid,
 )
+from grader.tasks.linear import fit_logistic
 from grader.tasks.ranking import auc_metric
 
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from grader.base.model import Shape
 from grader.tasks.base import Floats, Predictions, Task
+from grader.tasks.linear import fit_least_squares
 
 _BATCH_VALUES = 1_000_000
 
@@ -39,8 +40,7 @@ class PixelTask(Task):
         return ((start, min(start + step, len(y))) for start in range(0, len(y), step))
 
     def fit_linear(self, x: Floats, ideal: Floats) -> Callable[[Floats], Floats]:
-        weights = np.linalg.lstsq(x, ideal)[0]
-        return lambda rows: rows @ weights
+        return fit_least_squares(x, ideal)
 
     def figure_data(
         self, train: Predictions, validation: Predictions, unscale: Callable[[Floats], Floats]

@@ -19,6 +19,7 @@ from grader.tasks.base import (
     mean_loss,
     root_of,
 )
+from grader.tasks.linear import fit_least_squares
 
 
 def _r2(p: Predictions) -> float:
@@ -75,8 +76,7 @@ class Regression(Task):
         return f"Dense({units})"
 
     def fit_linear(self, x: Floats, ideal: Floats) -> Callable[[Floats], Floats]:
-        weights = np.linalg.lstsq(x, ideal)[0]
-        return lambda rows: rows @ weights
+        return fit_least_squares(x, ideal)
 
     def guessing_scores(self, y: NDArray[Any]) -> tuple[float, float]:
         """The mean scores 0 on a target that varies, and 1 on one that does not."""

@@ -10,7 +10,14 @@ from grader.base.errors import UsageError
 from grader.base.i18n import Message
 from grader.base.model import Shape
 from grader.tasks.base import ROUNDING, Floats, Metric, Predictions, mean_loss
-from grader.tasks.classification import CLIP, form_of_single_units, sigmoid, spelling
+from grader.tasks.classification import (
+    CLIP,
+    READ_AS_LOGITS,
+    class_numbers,
+    form_of_single_units,
+    sigmoid,
+    within_0_and_1,
+)
 from grader.tasks.pixels import PixelTask
 
 COLOUR = 1 << 24
@@ -142,11 +149,7 @@ class Segmentation(PixelTask):
     ) -> NDArray[Any]:
         """A value is matched to a class by name or alias. Otherwise they go in rising order."""
         values = mask_values(labels, where)
-        known = {
-            spelling(name): number
-            for number, first in enumerate(self.classes)
-            for name in (first, *aliases.get(first, ()))
-        }
+        known = class_numbers(self.classes, aliases)
         names = [value_name(value) for value in values]
         if all(name in known for name in names):
             numbers = [known[name] for name in names]
@@ -177,7 +180,7 @@ class Segmentation(PixelTask):
         if outputs.size == labels.size:
             form = form_of_single_units(outputs, labels.reshape(outputs.shape))
             return "one logit" if form == "logits" else "one probability"
-        return "probabilities" if outputs.min() >= 0 and outputs.max() <= 1.001 else "logits"
+        return "probabilities" if within_0_and_1(outputs) else "logits"
 
     def interpret(self, outputs: Floats, form: str) -> Floats:
         """Return probabilities, with axes for the example, the pixel and the class."""
@@ -192,8 +195,7 @@ class Segmentation(PixelTask):
         return np.moveaxis(planes, 0, 2)
 
     def form_notes(self, form: str, output_shape: Shape) -> dict[str, Message]:
-        note = Message("Your model's outputs were read as logits and turned into probabilities.")
-        return {"logits": note} if "logit" in form else {}
+        return {"logits": READ_AS_LOGITS} if "logit" in form else {}
 
     def statistics(self, given: NDArray[Any], truth: NDArray[Any]) -> Floats:
         truth, planes = truth.reshape(len(truth), -1), np.moveaxis(given, 2, 0)

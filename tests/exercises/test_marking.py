@@ -188,6 +188,7 @@ def test_magics_shell_lines_drive_input_and_plots_do_no_harm(mark):
     [
         ("def double(n)\n    return 2 * n", "SyntaxError"),
         ("while True:\n    pass", "too long"),
+        ("for n in range(10**12): n or len([])", "too long"),  # Its jump has no line number.
         ("import threading\nthreading.Event().wait()", "too long"),
         ("exit()", "SystemExit"),
         ("os._exit(0)", "crash"),
