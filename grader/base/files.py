@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -26,6 +27,11 @@ def decode_text(content: bytes, encodings: Sequence[str] = _ENCODINGS) -> tuple[
     if found["encoding"] is None:
         raise UnicodeError("it is not text")
     return content.decode(found["encoding"]), found["encoding"].lower()
+
+
+def ascii_outline(text: str) -> str:
+    """What a wrong guess of the code page leaves of a word: `cão` and `Căo` both give `c_o`."""
+    return re.sub(r"[^\x00-\x7f]+", "_", text).lower()
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:

@@ -25,6 +25,7 @@ from grader.lms.sheets import (
     ExportRequest,
     GradeSheet,
     marks_without_sheet,
+    require_maximum,
     write_rows,
     written,
 )
@@ -41,6 +42,10 @@ _ANONYMOUS = re.compile(r"(LATE_)?anon_([A-Za-z0-9]{5})_(?:(\d+)_)?(.+)", re.DOT
 _DATED = re.compile(r"\D*_20\d\d_\d\d?_\d\d?[_.]")
 _ASSIGNMENT = re.compile(r"(.+) \(\d+\)")
 _POINTS_POSSIBLE = "    Points Possible"
+_POINTS_ONLY = (
+    "If Canvas's preview shows `complete` in place of a mark, cancel the upload and set the "
+    "assignment to display its grade as points. A Complete/Incomplete column keeps no partial mark."
+)
 _QUESTION, _NOT_CANVAS = "canvas-user:", "none"
 
 _Readings = dict[str, list[ParsedName]]
@@ -192,26 +197,22 @@ def export(request: ExportRequest) -> Export:
     identity = headings.index("section") + 1 if "section" in headings else columns[0].index
     below = [[f"    {points[0]}", *points[1:]]] if column.maximum else []
     delimiter = ";" if listed.sheet.delimiter == ";" else ","
-    return Export([sheet.write(target, column, range(identity), below, delimiter)], sheet.notes)
+    sheet.write(target, column, range(identity), below, delimiter)
+    return Export([target], [*sheet.notes, _POINTS_ONLY])
 
 
 def _new_file(request: ExportRequest, target: Path) -> Export:
-    if request.out_of is None:
-        raise UsageError(
-            "Canvas keeps the maximum that an assignment already has, so the marks must be scaled "
-            "to it. Pass its gradebook export with `--sheet`, or give the maximum, such as "
-            f"`--out-of {request.assignment.max_score:g}`."
-        )
+    maximum = require_maximum(request, "Canvas")
     title = request.column or request.assignment.title
     marks, notes = marks_without_sheet(request, "Canvas", _ids)
     rows = [
         ["Student", "ID", "SIS User ID", "SIS Login ID", "Section", title],
-        [_POINTS_POSSIBLE, "", "", "", "", written(request.out_of)],
+        [_POINTS_POSSIBLE, "", "", "", "", written(maximum)],
         *([student.name, *_ids(student), "", mark] for student, mark in marks),
     ]
     write_rows(target, (map(as_text, row) for row in rows))
     advice = f"Canvas will look for an assignment called `{title}`, or offer to create it."
-    return Export([target], [*notes, advice])
+    return Export([target], [*notes, advice, _POINTS_ONLY])
 
 
 def _ids(student: Student) -> tuple[str, ...]:

@@ -24,6 +24,9 @@ from grader.roster.student import Student
 from grader.spec import Assignment
 from grader.tables.values import DecimalMark, decimal_mark, number
 
+_NO_MARK = ("", "-", "needs grading", "needs marking", "in progress")
+_EXCUSED = ("ex", "exempt")
+
 
 @dataclass(frozen=True)
 class ExportRequest:
@@ -115,12 +118,6 @@ class GradeSheet:
             column = named_column(columns, request.column)
         else:
             column = assignment_column(columns, spec.id, {**request.titles, spec.id: spec.title})
-            if others := self._other_marks(column):
-                raise UsageError(
-                    f"The column `{column.header}` already holds other marks, for {others} of the "
-                    f"graded students. To replace them, add "
-                    f"`--column {shlex.quote(column.header)}`."
-                )
         self.notes.append(f"The marks are in the column `{column.header}`.")
         return column
 
@@ -136,7 +133,7 @@ class GradeSheet:
             before, missing = number(old, point), is_missing(standing)
             if row in self._skipped:
                 self.notes.append(f"{who}: no mark, as {self._skipped[row]}.")
-            elif old.lower() in ("ex", "exempt") or (missing and old not in ("", "-")):
+            elif old.lower() in _EXCUSED or (missing and old not in ("", "-")):
                 if before != score:
                     status = standing.result.status
                     self.notes.append(f"{who}: `{old}` was kept, in place of {new} ({status}).")
@@ -144,7 +141,7 @@ class GradeSheet:
                 withheld += 1
             else:
                 marks[row] = new.replace(".", point)
-                if before not in (None, score):
+                if old.lower() not in _NO_MARK and before != score:
                     self.notes.append(f"{who}: {new} replaces {old}.")
                 if score > maximum:
                     self.notes.append(f"{who}: {new} is above the maximum, and may be ignored.")
@@ -163,6 +160,11 @@ class GradeSheet:
         quote_all: bool = False,
     ) -> Path:
         """Write the `kept` columns and the column of marks, in the encoding of the download."""
+        if not self._request.column and (others := self._other_marks(column)):
+            raise UsageError(
+                f"The column `{column.header}` already holds other marks, for {others} of the "
+                f"graded students. To replace them, add `--column {shlex.quote(column.header)}`."
+            )
         marks, indexes = self._marks(column), sorted({*kept, column.index})
         rows = [dict(enumerate(row)) for row in (self.header, *below_header)]
         rows += [
@@ -171,7 +173,15 @@ class GradeSheet:
         table = [[row.get(i, "") for i in indexes] for row in rows]
         with self._path.open("rb") as stream:
             wide = stream.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-        write_rows(target, table, delimiter, quote_all, "utf-16" if wide else "utf-8-sig")
+        encoding = "utf-16" if wide else "utf-8-sig"
+        # Even a wrongly guessed code page gives back the bytes that it was guessed from.
+        if self._listed.sheet.code_page:
+            encoding = self._listed.sheet.code_page
+            self.notes.append(
+                f"{self._path} is not in UTF-8, so neither is {target.name}. If the LMS refuses "
+                f"it, download the sheet again, and export without saving it in a spreadsheet."
+            )
+        write_rows(target, table, delimiter, quote_all, encoding)
         return target
 
     def _match_rows(self) -> None:
@@ -210,12 +220,13 @@ class GradeSheet:
             self.notes.append(f"Rows of the sheet with no student in the gradebook: {absent}.")
 
     def _other_marks(self, column: GradeColumn) -> int:
+        """Words count too, as they may be a letter grade or Canvas's `complete`."""
         point, maximum = self._scale(column)
         return sum(
-            number(self.cell(row, column.index), point)
-            not in (None, self._request.scaled(standing.score, maximum))
+            (old := self.cell(row, column.index)).lower() not in (*_NO_MARK, *_EXCUSED)
+            and number(old, point) != self._request.scaled(standing.score, maximum)
             for row, standing in self.owners.items()
-            if standing.score is not None and not is_missing(standing)
+            if standing.score is not None and not is_missing(standing) and row not in self._skipped
         )
 
     def _scale(self, column: GradeColumn) -> tuple[DecimalMark, float]:
@@ -240,6 +251,17 @@ class GradeSheet:
                 f"it has in the LMS, such as `--out-of {self._request.assignment.max_score:g}`."
             )
         return point, maximum
+
+
+def require_maximum(request: ExportRequest, system: str) -> float:
+    """For a new file whose marks go into a column that the LMS already has."""
+    if request.out_of is None:
+        raise UsageError(
+            f"{system} keeps the maximum that an assignment already has, so the marks must be "
+            f"scaled to it. Pass its gradebook export with `--sheet`, or give the maximum, such as "
+            f"`--out-of {request.assignment.max_score:g}`."
+        )
+    return request.out_of
 
 
 def marks_without_sheet(

@@ -34,6 +34,7 @@ LABELS = {
     "untrained": Message("Untrained model"),
     "weak-class": Message("One weak class"),
     # Why a model was not run.
+    "unclear-encoding": Message("Letters may be misread"),
     "ambiguous-answers": Message("Class names or numbers unclear"),
     "ambiguous-inputs": Message("Inputs need names"),
     "ambiguous-outputs": Message("Outputs need names"),

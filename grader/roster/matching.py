@@ -35,6 +35,8 @@ GENERIC_WORD = re.compile(
     r"|submissions?|downloads?|class|archive|files?|notebook|untitled|v"
 )
 """A word that anyone might put in a file's name."""
+_NAMING_TEAMS = ("moodle", "canvas", "gradescope")
+"""The systems whose downloads show whether work is a team's."""
 _MOST_CHOICES = 8
 _LONGEST_ID = 8
 """In words. An email address is the longest kind of id."""
@@ -321,24 +323,24 @@ class _Matcher:
             if identity not in self.found.teams and identity not in self.without_work
         }
         # Canvas names a team's file for the team, and gives it the id of just one member.
-        canvas = [
-            identity
+        canvas = {
+            identity: numbered_name(self.roster[line].group)
             for identity, line in alone.items()
             if self._is_canvas_team(self.students[identity], self.roster[line])
-        ]
-        for identity in canvas:
-            self._join(identity, self._free_teammates(alone[identity], across_sections=True))
-        self._ask_which_team([i for i in canvas if not self.roster[alone[i]].group])
-        # These three say themselves who handed in together.
+        }
+        named = list(filter(None, canvas.values()))
+        if len(set(named)) < len(named):  # Then the roster's groups are not these teams.
+            canvas = dict.fromkeys(canvas, "")
+        self._ask_which_team([identity for identity, group in canvas.items() if not group])
         grouped = {
             identity: line
             for identity, line in alone.items()
-            if self.roster[line].group
-            and self.students[identity].lms not in ("moodle", "canvas", "gradescope")
+            if canvas.get(identity)
+            or (self.roster[line].group and self.students[identity].lms not in _NAMING_TEAMS)
         }
         # Most names recur where each section numbers its own groups.
         teams = [self.teams[numbered_name(self.roster[line].group)] for line in grouped.values()]
-        across = 2 * sum(len(options) > 1 for options in teams) < len(teams)
+        across = bool(canvas) or 2 * sum(len(options) > 1 for options in teams) < len(teams)
         groups = {self._team_of(line, across).choice.value for line in grouped.values()}
         answer = self.answers.get("teamwork")
         if answer == "yes":

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from grader.base.errors import Refusal, UsageError
+from grader.base.files import ascii_outline
 from grader.base.i18n import Message
 from grader.scoring.exam import Exam
 from grader.scoring.result import Finding
@@ -29,6 +30,7 @@ def read_answers(path: Path, assignment: Assignment, examples: int, targets: int
     """
     try:
         table = read_table(path)
+        _require_legible_classes(table, assignment.classes)
         ids = _id_column(table, assignment)
         order = _order(ids, examples)
         columns = _answer_columns(table, ids, assignment, targets)
@@ -80,6 +82,22 @@ def advice_on_answers(given: Floats, exam: Exam) -> tuple[Finding, ...]:
         "check that each answer stands beside its own id, and that nothing shuffled the examples."
     )
     return (Finding("check-answers", message),)
+
+
+def _require_legible_classes(table: DataTable, classes: tuple[str, ...]) -> None:
+    """A wrong guess of the code page must not turn a class into a wrong answer."""
+    if not table.code_page:
+        return
+    known = set(map(spelling, classes))
+    outlines = {ascii_outline(name) for name in classes if not name.isascii()}
+    for text in {text for column in table.columns for text in (column.name, *column.values())}:
+        if not text.isascii() and ascii_outline(text) in outlines and spelling(text) not in known:
+            message = Message(
+                "The letters of `{text}` may have been misread, so your table has not been graded "
+                "yet. Save it as CSV (UTF-8), and hand it in again.",
+                {"text": text},
+            )
+            raise Refusal("review", "unclear-encoding", message)
 
 
 def _id_column(table: DataTable, assignment: Assignment) -> TableColumn:

@@ -68,6 +68,8 @@ class DataTable:
     """Each row's number in the file, from 1."""
     headed: bool
     delimiter: str | None
+    code_page: str = ""
+    """As in `Sheet`."""
     _numbers: dict[TableColumn, NDArray[np.float64]] = field(default_factory=dict)
 
     def numbers(self, column: TableColumn) -> NDArray[np.float64]:
@@ -134,7 +136,7 @@ class DataTable:
 
 def read_table(path: Path) -> DataTable:
     """Titles above the table, notes and totals below it, and empty columns are left out."""
-    rows, delimiter = stream_sheet(path)
+    rows, delimiter, code_page = stream_sheet(path)
     grid = _Grid.read(path, rows)
     header, body, width = _header_and_body(path, grid, delimiter)
     columns: list[TableColumn] = []
@@ -143,7 +145,7 @@ def read_table(path: Path) -> DataTable:
         column = _column(name or f"column {len(columns) + 1}", grid.columns[position][body])
         grid.columns[position] = np.empty(0)  # Two copies of a large table are one too many.
         columns += [column] if column else []
-    return DataTable(path, tuple(columns), grid.numbers[body], bool(header), delimiter)
+    return DataTable(path, tuple(columns), grid.numbers[body], bool(header), delimiter, code_page)
 
 
 def _column(name: str, cells: NDArray[Any]) -> TableColumn | None:

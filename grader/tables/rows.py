@@ -41,15 +41,17 @@ class Sheet:
     """The rows that hold anything, by their number from 1."""
     delimiter: str | None
     """A space stands for any white space; None for a workbook."""
+    code_page: str = ""
+    """The encoding, where it had to be guessed. Letters outside ASCII may then be wrong."""
 
 
 def read_sheet(path: Path) -> Sheet:
     """The format is told from the content. Of a workbook, the visible sheet with most cells."""
-    rows, delimiter = stream_sheet(path)
-    return Sheet(dict(rows), delimiter)
+    rows, delimiter, code_page = stream_sheet(path)
+    return Sheet(dict(rows), delimiter, code_page)
 
 
-def stream_sheet(path: Path) -> tuple[NumberedRows, str | None]:
+def stream_sheet(path: Path) -> tuple[NumberedRows, str | None, str]:
     """As `read_sheet`, but a row at a time, so that a large table is not held as lists."""
     try:
         if path.stat().st_size > MAX_MEGABYTES << 20:
@@ -58,10 +60,11 @@ def stream_sheet(path: Path) -> tuple[NumberedRows, str | None]:
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror}.") from None
     if content.startswith((_XLSX, *_XLS)):
-        rows, delimiter = _workbook_rows(path, content), None
+        rows, delimiter, code_page = _workbook_rows(path, content), None, ""
     else:
-        rows, delimiter = _text_rows(path, content)
-    return ((n, row) for n, row in enumerate(rows, 1) if "".join(row).strip()), delimiter
+        rows, delimiter, code_page = _text_rows(path, content)
+    filled = ((n, row) for n, row in enumerate(rows, 1) if "".join(row).strip())
+    return filled, delimiter, code_page
 
 
 def too_large(path: Path) -> UsageError:
@@ -87,10 +90,10 @@ def as_text(text: str) -> str:
     return f"'{text}" if text.lstrip(" \n").startswith(_FORMULA_STARTS) else text
 
 
-def _text_rows(path: Path, content: bytes) -> tuple[Iterator[list[str]], str]:
+def _text_rows(path: Path, content: bytes) -> tuple[Iterator[list[str]], str, str]:
     not_a_table = UsageError(f"{path} is not a table. Save it as CSV (UTF-8) or as .xlsx.")
     try:
-        text, _ = decode_text(content.rstrip(b"\x1a"))  # DOS ends a file with this byte.
+        text, encoding = decode_text(content.rstrip(b"\x1a"))  # DOS ends a file with this byte.
     except UnicodeError:
         raise not_a_table from None
     if "\0" in text:
@@ -102,7 +105,8 @@ def _text_rows(path: Path, content: bytes) -> tuple[Iterator[list[str]], str]:
         delimiter = _delimiter(sample, spaces=path.suffix.lower() not in (".csv", ".tsv"))
     if _usual_width(_bare_lines(sample), delimiter)[0] * text.count("\n") > MAX_CELLS:
         raise too_large(path)
-    return _split(path, text, delimiter), delimiter
+    guessed = not (encoding.startswith("utf") or text.isascii())
+    return _split(path, text, delimiter), delimiter, encoding if guessed else ""
 
 
 def _lines(text: str) -> Iterator[str]:

@@ -284,6 +284,8 @@ def test_without_a_sheet_the_ungraded_and_the_missing_get_no_row(run, system, la
             replace(s, student=replace(s.student, username=p.username))
             for p, s in zip(CLASS, everyone, strict=False)
         ]
+        with pytest.raises(UsageError, match="--out-of"):
+            run(system, everyone=everyone)
     done = run(system, everyone=everyone, out_of=10)
     assert (list(marks(done)), read(done.files[0])[-1]) == ([0, 1, 2, 7], last)
 
@@ -313,3 +315,23 @@ def test_a_workbook_keeps_text_as_text(run):
 def test_a_csv_keeps_text_as_text(tmp_path):
     write_csv(tmp_path / "a.csv", ["a"] * 6, [["=1", " @x", "-1", -1.5, None, 'Zoë,\n"']])
     assert read(tmp_path / "a.csv")[1] == ["'=1", "' @x", "'-1", "-1.5", "", 'Zoë,\n"']
+
+
+@pytest.mark.parametrize(("system", "old"), [("canvas", "B+"), ("moodle", "70.00")])
+def test_a_mark_in_words_or_in_moodle_is_replaced_only_in_a_named_column(run, system, old):
+    sheet, column = {"canvas": (canvas_gradebook, "Blobs"), "moodle": (moodle_worksheet, "Grade")}[
+        system
+    ]
+    with pytest.raises(UsageError, match="holds other marks"):
+        run(system, sheet(CLASS, {2: old}))
+    done = run(system, sheet(CLASS, {2: old}), column=column)
+    assert any(line.endswith(f"_4002: 0 replaces {old}.") for line in done.skipped)
+
+
+@pytest.mark.parametrize("guess", ["cp1250", "cp1251", "cp1252"])
+def test_a_sheet_keeps_its_bytes_whichever_code_page_is_guessed(run, monkeypatch, guess):
+    monkeypatch.setattr("chardet.detect", lambda *_, **__: {"encoding": guess})
+    rows = canvas_gradebook([replace(CLASS[0], name="Łukasz Żółć")], title="Ćwiczenie: Blobs")
+    [path] = run("canvas", rows, standings("canvas")[:1], encoding="cp1250").files
+    header, _, row = read(path, "cp1250")
+    assert (header[-1], row[0], row[-1]) == ("Ćwiczenie: Blobs (12)", "Żółć, Łukasz", "20")

@@ -264,4 +264,17 @@ def test_repeated_rows(roster):
 
 def test_a_canvas_team_may_span_sections(roster):
     rows = roster("Student,ID,Section,Group;Cy Roe,9,Mon,4;Di Poe,10,Tue,4;Ed Fox,11,Tue,5")
-    assert match([numbered("canvas", "thenets", 9)], rows).lines == {"thenets_9": [0, 1]}
+    work = [numbered("canvas", "thenets", 9)]
+    assert match(work, rows, {"teamwork": "yes"}).lines == {"thenets_9": [0, 1]}
+
+
+def test_a_misread_name_does_not_give_its_lab_group_the_mark(roster):
+    rows = roster("Student,ID,Section,Group;£ukasz ¯ó³æ,9,Mon,4;Di Poe,10,Mon,4")
+    found = match([numbered("canvas", "żółćłukasz", 9)], rows)
+    assert (found.lines, held(found)) == ({"żółćłukasz_9": [0]}, {"Di Poe_10"})
+
+
+def test_two_canvas_teams_in_one_lab_group(roster):
+    rows = roster("Student,ID,Section,Group;Cy Roe,9,A,4;Di Poe,10,A,4;Ed Fox,11,A,4")
+    found = match([numbered("canvas", "owls", 9), numbered("canvas", "foxes", 10)], rows)
+    assert (found.lines, held(found)) == ({"owls_9": [0], "foxes_10": [1]}, {"Ed Fox_11"})

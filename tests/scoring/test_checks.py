@@ -142,6 +142,7 @@ def test_practice_predictions_as_students_print_them(text):
 
 
 def test_practice_predictions_from_one_sigmoid():
+    assert read_predictions("gato căo", ("cão", "gato"), 2).tolist() == [1, 0]  # Misread as cp1250.
     assert read_predictions("[[0.02]\n [0.97]]", ("cat", "dog"), 2).tolist() == [0, 1]
 
 

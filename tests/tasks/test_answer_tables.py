@@ -86,3 +86,20 @@ def test_a_regression_keeps_its_numbers(tmp_path):
 def test_only_held_out_metrics_can_judge_a_table():
     with pytest.raises(ValueError, match="only by a `metric`"):
         table_exam("[{architecture={max_depth=2}, points=1}]", hand_in="predictions")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,answer\n0,cão\n1,leão\n2,cão\n3,cão\n",
+        "id,leão,cão\n0,0,1\n1,1,0\n2,0,1\n3,0,1\n",
+    ],
+)
+def test_a_misread_code_page_costs_no_mark(tmp_path, monkeypatch, text):
+    animals = table_exam(classes=("cão", "leão"), hand_in="predictions").assignment
+    monkeypatch.setattr("chardet.detect", lambda *_, **__: {"encoding": "cp1252"})
+    assert read(tmp_path, text, animals, "cp1252").argmax(1).tolist() == [0, 1, 0, 0]
+    monkeypatch.setattr("chardet.detect", lambda *_, **__: {"encoding": "cp1250"})
+    with pytest.raises(Refusal) as refused:
+        read(tmp_path, text, animals, "cp1252")
+    assert refused.value.status == "review"
