@@ -46,11 +46,11 @@ def export(
         notes = [
             f"It holds the {private}: keep it from students.",
             f"Set Gradescope's autograder timeout to {timeout_minutes(spec)} minutes or more.",
+            "Gradescope has no blank score. Before you publish its grades, run `grader check` on "
+            "its export of the submissions, which lists those that have no mark yet.",
         ]
         if spec.deadline:
             notes.append("The spec's `[deadline]` does not apply there: set Gradescope's own.")
-        if any(isinstance(check, ManualCheck) for check in spec.items):
-            notes.append("It leaves out the manual items: add them to Gradescope's own outline.")
         if manual := [f"`{c.item}`" for c in spec.items if isinstance(c, ManualCheck)]:
             notes.append(f"Mark these with Gradescope's manual grading: {', '.join(manual)}.")
         if len(manual) < len(spec.items):

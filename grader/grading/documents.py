@@ -116,7 +116,9 @@ class DocumentGrader:
             for item in items
             if item.exercise and item.exercise.waits
         )
-        return Grade(replace(Result.of(items), findings=_doubts(located)), alerts=alerts, work=work)
+        return Grade(
+            replace(Result.of(items), findings=notebook_doubts(located)), alerts=alerts, work=work
+        )
 
     @property
     def _manual(self) -> list[ManualCheck]:
@@ -127,7 +129,7 @@ class DocumentGrader:
         return [check for check in self.assignment.items if isinstance(check, ExerciseCheck)]
 
 
-def _doubts(located: Located) -> tuple[Finding, ...]:
+def notebook_doubts(located: Located) -> tuple[Finding, ...]:
     """A notebook with one of these findings never replaces one without."""
     if located.untouched:
         message = Message(

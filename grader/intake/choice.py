@@ -159,7 +159,7 @@ class _Chooser:
         )
 
     def _ordered(self, group: list[FoundFile], assignment: str | None) -> list[FoundFile]:
-        """The likeliest first. This picks the miss to explain, and never between whole models."""
+        """The nearest miss first, to be explained. The order never decides between whole models."""
 
         def rank(file: FoundFile) -> tuple[object, ...]:
             stem, name = names.stem(file.entry.name), file.entry.name.lower()

@@ -148,7 +148,8 @@ def _usual_receipts(readings: list[list[ParsedName]]) -> list[float]:
         return 2 * sum(map(bool, near)) > len(near) and _one_name_each(students) and not namesakes
 
     files = [found for found in readings if all(r.receipt for r in found)]
-    return list(filter(is_possible, (int(r.receipt) for r in min(files, key=len, default=[]))))
+    tried = (int(reading.receipt) for reading in min(files, key=len, default=[]))
+    return [receipt for receipt in tried if is_possible(receipt)]
 
 
 def _is_near(reading: ParsedName, receipt: float) -> bool:

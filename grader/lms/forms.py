@@ -24,9 +24,7 @@ def read(folder: Folder) -> Download | None:
     if not (fits(folder, _parse, strays=1) and (_FOLDER in folder.name or _names_people(folder))):
         return None
     # Forms gives no ids, so two models under one name may be from two people.
-    models = Counter(
-        found.student.name for name in folder.tops if is_work(name) and (found := _parse(name))
-    )
+    models = Counter(_sender(name) for name in folder.tops if is_work(name) and _sender(name))
     answer, apart, unclear = folder.known.answers.get(_NAMESAKES), set(), set()
     for name in (name for name, count in models.items() if count > 1):
         listed = len(folder.known.directory.namesakes(Student(name, name)))
@@ -35,15 +33,14 @@ def read(folder: Folder) -> Download | None:
         elif not listed and answer != SAME:
             unclear.add(name)
 
-    def sender(name: str) -> str:
-        return found.student.name if (found := _parse(name)) else ""
-
     def parse(name: str) -> ParsedName | None:
-        return None if sender(name) in unclear else _parse(name, sender(name) in apart)
+        return None if _sender(name) in unclear else _parse(name, _sender(name) in apart)
 
     download = sort_by_student("forms", folder, parse)
     if unclear:
-        return download.asking(_namesakes(sorted(unclear)), lambda e: sender(e.parts[0]) in unclear)
+        return download.asking(
+            _namesakes(sorted(unclear)), lambda e: _sender(e.parts[0]) in unclear
+        )
     return download
 
 
@@ -55,6 +52,10 @@ def _parse(name: str, apart: bool = False) -> ParsedName | None:
     copy = match[2].removeprefix(person)
     student = Student(f"{stem} - {match[2]}" if apart else person, person, "forms")
     return ParsedName(student, stem + copy + match[3])
+
+
+def _sender(name: str) -> str:
+    return found.student.name if (found := _parse(name)) else ""
 
 
 def _namesakes(names: list[str]) -> Question:

@@ -15,6 +15,9 @@ from grader.base.errors import UsageError
 from grader.lms.downloads import Download, Folder, Upload
 from grader.roster.student import Student
 
+NO_MARK = ("error", "review", "held", "pending")
+"""The statuses for which the autograder's score only stands in for a mark."""
+
 _MANIFEST = "submission_metadata.yml"
 
 
@@ -26,7 +29,7 @@ def read(folder: Folder) -> Download | None:
     import yaml
 
     people: dict[str, dict[str, dict[str, str]]] = defaultdict(lambda: defaultdict(dict))
-    written = {}
+    written, unmarked = {}, set()
     try:
         with manifest.open() as stream:
             for path, value in _scalars(stream):
@@ -35,11 +38,16 @@ def read(folder: Folder) -> Download | None:
                         people[name][index][key] = value
                     case (name, ":created_at"):
                         written[name] = value
+                    case (name, ":results", "extra_data", "status") if value in NO_MARK:
+                        unmarked.add(name)
     except (yaml.YAMLError, *READ_ERRORS) as error:
         raise UsageError(f"{_MANIFEST} cannot be read: {error}. Export it again.") from None
-    uploads = []
+    uploads, notes = [], []
     for name, submitters in people.items():
         time = _time(written.get(name, ""))
+        if name in unmarked:
+            who = " and ".join(_student(details, name).id for details in submitters.values())
+            notes.append(f"{who}: the score in Gradescope is no mark. Replace it with this one.")
         uploads += [
             Upload(
                 _student(details, name),
@@ -51,7 +59,8 @@ def read(folder: Folder) -> Download | None:
             for details in submitters.values()
         ]
     others = (e for e in folder.entries if e.kind != "folder" and e.parts[0] not in people)
-    return Download("gradescope", uploads, [e for e in others if e is not manifest], [manifest])
+    strays = [entry for entry in others if entry is not manifest]
+    return Download("gradescope", uploads, strays, [manifest], notes)
 
 
 def _student(details: dict[str, str], folder: str) -> Student:

@@ -154,3 +154,6 @@ def test_gradescope_shows_public_tests_at_once_and_points_later(
     results = autograder.grade(tmp_path)
     assert results["extra_data"]["status"] == "pending"
     assert [t["visibility"] for t in results["tests"] if "no_such_l" in t["output"]] == ["hidden"]
+
+    write_tree(tmp_path / "submission", {"mine.ipynb": notebooks["ben"], "z.ipynb": as_file(asks)})
+    assert autograder.grade(tmp_path)["extra_data"]["status"] == "held"

@@ -11,7 +11,7 @@ import zipfile
 import numpy as np
 import pytest
 
-from grader.exports.gradescope import build_bundle
+from grader.exports.gradescope import autograder, build_bundle
 from tests.grading.toy import Toy
 from tests.intake.downloads import NOTEBOOK, unzipped, write_tree, zipped
 
@@ -109,10 +109,42 @@ def test_a_file_that_cannot_be_run_is_explained_at_once(root, files, status, sco
 
 def test_a_failure_of_the_grader_gives_valid_results_that_show_no_zero(course, root):
     (root / "source/data/held_out_x.npy").write_bytes(b"damaged")
+    earlier = [
+        {"submission_time": "2027-03-03T10:00:00-08:00", "score": 0.0, "autograder_error": True},
+        {"submission_time": "2027-03-02T10:00:00-08:00", "score": "4.0", "autograder_error": False},
+        {"submission_time": "2027-03-01T10:00:00-08:00", "score": 10.0, "autograder_error": False},
+    ]
+    (root / "submission_metadata.json").write_text(json.dumps({"previous_submissions": earlier}))
     done, results = run(root, {"net.keras": (course.models / "good.keras").read_bytes()})
     assert done.returncode != 0
     assert "not your fault" in results["output"]
-    assert "score" in results and total_is_hidden(results)
+    assert results["score"] == 4 and total_is_hidden(results)
+    assert "no mark yet" in results["tests"][0]["output"]
+
+
+@pytest.mark.parametrize(
+    ("models", "attempts", "status", "score"),
+    [
+        ("good fair", "latest", "held", 4),
+        ("fair good", "latest", "held", 4),
+        ("good wide", "latest", "passed", 10),
+        ("good fair", "best", "passed", 10),
+    ],
+)
+def test_no_guess_chooses_among_models(course, bundle, tmp_path, models, attempts, status, score):
+    shutil.unpack_archive(bundle, tmp_path / "source")
+    spec = tmp_path / "source/spec/blobs/assignment.toml"
+    spec.write_text(f'attempts = "{attempts}"\n{spec.read_text()}')
+    contents = [(course.models / f"{model}.keras").read_bytes() for model in models.split()]
+    write_tree(tmp_path / "submission", dict(zip(["a.keras", "b.keras"], contents, strict=True)))
+    results = autograder.grade(tmp_path)
+    assert (results["extra_data"]["status"], results["score"]) == (status, score)
+    assert total_is_hidden(results) == (status == "held")
+    assert results["output"].startswith("You handed in b.keras, a.keras.")
+    if attempts == "best":  # Now `fair` is the better one.
+        labels = tmp_path / "source/data/held_out_y.npy"
+        np.save(labels, np.load(labels) % 2)
+        assert visible(autograder.grade(tmp_path)) == visible(results)
 
 
 @pytest.mark.parametrize(("cpu_seconds", "seconds"), [(5, 570), (1200, 1170), (9000, 2370)])

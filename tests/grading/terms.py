@@ -15,6 +15,8 @@ NAMES = (
     *("Ana Reis", "Bo Lind", "Iris Vale", "José Núñez", "Li Wei", "Mara Quill", "Tom O'Neil"),
     *("Di Poe", "Cy Roe", "Ana Lind", "Mary-Jo Hart", "Zoë van Dam"),
 )
+TEAMS = ("Team {n}", "Project 10{n}", "Lab 1 {n}", "Owls{n} 2027", "Net 128 64 {n} b")
+NUMBERED_FILES = ("20231234_net.keras", "net_128_64_32.keras")
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,13 @@ class Term:
         self.planted = set()
         """The ambiguities in this term."""
         self.authors = self._authors()
+        self.file_name, self.roster_comes_last = "net.keras", False
+        if self.system == "canvas":  # Its names have numbers on both sides of the ids.
+            if not self.planted:
+                self.file_name = rng.choice((self.file_name, *NUMBERED_FILES))
+            if (self.authors[0].team or self.file_name in NUMBERED_FILES) and rng.random() < 0.4:
+                self.roster_comes_last = True
+                self.planted.add("Canvas ids")
         self.people = [person for author in self.authors for person in author.members]
         times = sorted({upload.when for author in self.authors for upload in author.uploads})
         self.download_times = sorted({*rng.choices(times, k=rng.randint(0, 2)), times[-1]})
@@ -83,8 +92,9 @@ class Term:
         people = [Person(name, 4000 + 7 * i) for i, name in enumerate(names)]
         authors = [Author([person], "") for person in people]
         if system in ("moodle", "canvas", "gradescope", "plain") and rng.random() < 0.3:
-            starts = range(0, len(people), 2)
-            authors = [Author(people[i : i + 2], f"Team {i + 1}") for i in starts]
+            starts, team = range(0, len(people), 2), rng.choice(TEAMS)
+            team = team if system == "canvas" else TEAMS[0]
+            authors = [Author(people[i : i + 2], team.format(n=i + 1)) for i in starts]
         for index, author in enumerate(authors):
             count = rng.randint(0 if index else 1, 3)
             # Plain files have no times, so going back to a known file cannot be seen in them.
@@ -147,7 +157,7 @@ class Term:
         files, manifest = {}, ""
         for author in self.authors:
             for upload in self.in_download(author, time):
-                named = {"net.keras": upload.model, "net_b.keras": upload.other_model}
+                named = {self.file_name: upload.model, "net_b.keras": upload.other_model}
                 for place, (name, model) in enumerate(named.items()):
                     if model:
                         files[self._path(author, upload, place) + name] = models[model]

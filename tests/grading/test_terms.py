@@ -8,6 +8,7 @@ import os
 import random
 import re
 import shutil
+import zlib
 from collections import Counter
 from contextlib import nullcontext
 
@@ -68,7 +69,12 @@ class Instructor:
         return path
 
     def check(self, term, time, assignment="blobs"):
-        download = self.save("submissions.zip", zipped(term.download(time, self.models)))
+        content = zipped(term.download(time, self.models))
+        if term.roster_comes_last:  # A download that waits is read again, so each one is kept.
+            download = self.save(f"submissions {zlib.crc32(content)}.zip", content)
+            grader.check(self.course, [download], assignment)
+            return
+        download = self.save("submissions.zip", content)
         roster = self.save("roster.csv", as_csv(term.roster(time)))
         grader.check(self.course, [download], assignment, roster=roster)
 
@@ -82,7 +88,10 @@ class Instructor:
             if rng.random() < 0.25:
                 self.slip(time)
                 grader.undo(self.course)
-        if "namesakes" in term.planted:
+        if term.roster_comes_last:
+            roster = self.save("roster.csv", as_csv(term.roster(times[-1])))
+            grader.check(self.course, [], "blobs", roster=roster)
+        if "namesakes" in term.planted or term.roster_comes_last:
             return
         for author in term.authors:
             who = [person.username for person in author.members]
@@ -124,6 +133,9 @@ class Instructor:
         term = self.term
         if question.key == "late-flags":
             return "each"
+        if question.key.startswith("canvas-user:"):
+            numbers = tuple(f"_{person.number}" for person in term.people)
+            return next(c.value for c in question.choices if c.value.endswith(numbers))
         if question.key.startswith("who:"):
             return f"u{int(question.key.rpartition('_')[2]) - 20000}"
         standings = grader.standings(self.course, "blobs")
@@ -160,6 +172,7 @@ def run_term(toy, seed, models, tally):
         question = questions[0]
         assert question.key not in answered, "a question was asked twice"
         answered.add(question.key)
+        tally["answers on Canvas ids"] += question.key.startswith("canvas-user:")
         choice = instructor.true_answer(question)
         questions = grader.answer(toy.course, "blobs", question.key, choice).questions
     tally["answers"] += len(answered)

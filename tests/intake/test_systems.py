@@ -136,11 +136,12 @@ def test_gradescope_gives_each_of_a_team_the_file(take):
     manifest = (
         b"submission_1:\n  :submitters:\n  - {':name': Bo, ':sid': 007, ':email': Bo@example.edu}\n"
         b"  - {':name': Cy, ':email': cy@example.edu}\n  :x: &1 2027-03-04 09:05:09.0 -08:00\n"
-        b"  :created_at: *1\n"
+        b"  :created_at: *1\n  :results: {score: 0, extra_data: {status: error}}\n"
     )
     intake = take({"submission_metadata.yml": manifest, "submission_1/n.keras": M})
     assert ids(intake) == ["bo@example.edu", "cy@example.edu"]
     assert intake.submissions[0].student.number == "007"
+    assert intake.unassigned[0].startswith("bo@example.edu and cy@example.edu: the score in")
     assert {s.submitted for s in intake.submissions} == {datetime(2027, 3, 4, 17, 5, 9, tzinfo=UTC)}
     with pytest.raises(UsageError, match=r"submission_metadata\.yml cannot be read"):
         take({"submission_metadata.yml": b"a: [", "submission_1/n.keras": M})

@@ -26,7 +26,7 @@ from grader.data.dataset import Dataset, Examples
 from grader.data.load import load_dataset, require_released
 from grader.engines import has_tensorflow
 from grader.exercises.suite import HIDDEN, PUBLIC, files_beside
-from grader.exports.gradescope.results import unfinished
+from grader.exports.gradescope.results import unfinished, with_stand_in
 from grader.grading.exercises import Materials, exercise_checks
 from grader.handout.versions import Lesson, lessons_of
 from grader.spec import Assignment
@@ -69,7 +69,8 @@ def build_bundle(
     members["requirements.txt"] = f"{assignment.backend}\n".encode()
     members["python-version"] = f"{major}.{minor}\n".encode()
     members["time-limit"] = f"{60 * timeout_minutes(assignment) - 30}\n".encode()
-    members["unfinished.json"] = json.dumps(unfinished(assignment)).encode()
+    fallback = with_stand_in(unfinished(assignment), assignment.language)
+    members["unfinished.json"] = json.dumps(fallback).encode()
     for script in _SCRIPTS:  # Read as text, which undoes the line ends of a Windows checkout.
         members[script] = (files(__package__) / script).read_text("utf-8").encode()
     target = out / "gradescope.zip"

@@ -5,6 +5,7 @@ from typing import Any
 
 from grader.base.i18n import Language, Message
 from grader.intake.submission import Submission
+from grader.lms.gradescope import NO_MARK
 from grader.scoring.result import CheckResult, Result
 from grader.spec import Assignment
 
@@ -17,11 +18,10 @@ def unfinished(assignment: Assignment) -> Json:
         "The grader could not finish with your file. This is not your fault: hand it in again, "
         "and tell your instructor if this message comes back."
     )
-    language = assignment.language
-    return _waiting(_frame(message.render(language), "error"), language)
+    return _frame(message.render(assignment.language), "error")
 
 
-def results(
+def model_results(
     assignment: Assignment, submission: Submission, public: Result, final: Result | None
 ) -> Json:
     """`public` is judged on the validation examples. `final` is None if that found no model."""
@@ -53,17 +53,12 @@ def results(
         }
         document["tests"] += [summary, *(_test(c, language, held_out=True) for c in final.checks)]
     document["extra_data"]["hashes"] = verdict.hashes
-    if verdict.score is not None:
-        return document | {"score": verdict.score}
-    return _waiting(document, language)
+    return document | {"score": verdict.score or 0}
 
 
-def with_exercises(model: Json | None, items: Sequence[CheckResult], language: Language) -> Json:
-    """Add the exercises to the model's results. Only public tests are visible at once."""
-    passed = all(item.met for item in items if item.required)
-    document = model or _frame("", "passed") | {"score": 0, "tests": []}
-    if not passed and document["extra_data"]["status"] == "passed":
-        document["extra_data"]["status"] = "failed"
+def exercise_results(items: Sequence[CheckResult], language: Language) -> Json:
+    """Only public tests are visible at once."""
+    document = _frame("", Result.of(items).status)
     for item in items:
         name = item.name.render(language)
         if item.pending:  # Why it waits is for the instructor alone.
@@ -78,12 +73,75 @@ def with_exercises(model: Json | None, items: Sequence[CheckResult], language: L
             document["tests"].append(_lines(title, public_met, public, language, "visible"))
         final = _lines(name, item.met, [item.measured, *item.details], language, "after_due_date")
         document["tests"].append(final | {"score": item.points, "max_score": item.max_points})
-    if document["extra_data"]["status"] == "review":
+    return document | {"score": round(sum(item.points for item in items if not item.pending), 2)}
+
+
+def one_of(
+    names: Sequence[str], options: Sequence[Json], counting: int | None, assignment: Assignment
+) -> Json:
+    """Results for several files of one kind. `counting` is None if only a guess could choose.
+
+    Which one counts depends on held-out examples, so all are shown alike until the due date.
+    """
+    if len(options) == 1:
+        return options[0]
+    language, listed = assignment.language, ", ".join(names)
+    if assignment.attempts == "best":
+        advice = Message(
+            "You handed in {names}. The one that earns most counts.", {"names": listed}
+        )
+    else:
+        advice = Message(
+            "You handed in {names}. If their marks differ, you get none until your instructor "
+            "decides which counts. Hand in again, with only the one that you mean.",
+            {"names": listed},
+        )
+    if counting is None:
+        document = _frame("", "held") | {"score": min(option["score"] for option in options)}
+    else:
+        document = options[counting] | {"tests": []}
+    outputs = [advice.render(language), *(option["output"] for option in options)]
+    document["output"] = "\n\n".join(filter(None, outputs))
+    for place, (name, option) in enumerate(zip(names, options, strict=True)):
+        for test in option["tests"]:
+            test = test | {"name": f"{name}: {test['name']}"}
+            if test["visibility"] == "visible" or place == counting:
+                document["tests"].append(test)
+            elif counting is None:  # The instructor needs each file's points to decide.
+                document["tests"].append(test | {"visibility": "hidden"})
+    return document
+
+
+def together(parts: Sequence[Json]) -> Json:
+    """The model's results and the notebook's, as one."""
+    statuses = [part["extra_data"]["status"] for part in parts]
+    status = next(
+        (s for s in (*NO_MARK, "missing", "invalid", "failed") if s in statuses), "passed"
+    )
+    return parts[0] | {
+        "output": "\n\n".join(filter(None, (part["output"] for part in parts))),
+        "tests": [test for part in parts for test in part["tests"]],
+        "score": round(sum(part["score"] for part in parts), 2),
+        "extra_data": parts[0]["extra_data"] | {"status": status},
+    }
+
+
+def with_stand_in(document: Json, language: Language, earlier_score: float = 0) -> Json:
+    """Gradescope requires a score even of work that has no mark yet.
+
+    Such work keeps the points that are settled, or its earlier score if that is more. The hidden
+    test keeps this from the student, because Gradescope shows no total while any test is hidden.
+    """
+    if document["extra_data"]["status"] not in NO_MARK:
         return document
-    if any(item.pending for item in items):
-        document["extra_data"]["status"] = "pending"
-        return _waiting(document, language)
-    return document | {"score": round(document["score"] + sum(item.points for item in items), 2)}
+    output = Message(
+        "This submission has no mark yet. Its score only stands in for one, as Gradescope has no "
+        "blank. Run `grader check` on Gradescope's export to settle it."
+    )
+    name = Message("Waiting for your instructor").render(language)
+    test = _lines(name, False, [output], language, "hidden")
+    score = max(document["score"], earlier_score)
+    return document | {"score": score, "tests": [test, *document["tests"]]}
 
 
 def _lines(
@@ -94,19 +152,10 @@ def _lines(
     return {"name": name, "status": status, "output": output, "visibility": visibility}
 
 
-def _waiting(document: Json, language: Language) -> Json:
-    """Results for work that has no mark yet.
-
-    Gradescope requires a score, so they carry a 0. The hidden test keeps it from the student,
-    because Gradescope shows no total while any test is hidden.
-    """
-    name = Message("Waiting for your instructor").render(language)
-    test = {"name": name, "status": "failed", "output": document["output"], "visibility": "hidden"}
-    return document | {"score": 0, "tests": [*document.get("tests", []), test]}
-
-
 def _frame(output: str, status: str) -> Json:
     return {
+        "score": 0,
+        "tests": [],
         "output": output,
         "output_format": "text",  # The default would read a file's name as HTML.
         "test_output_format": "text",
