@@ -54,30 +54,58 @@ _Readings = dict[str, list[ParsedName]]
 
 def read(folder: Folder) -> Download | None:
     readings = {name: found for name in folder.tops if (found := _readings(name))}
-    if not (fits(folder, readings.get, strays=1) and _is_download(folder, readings)):
+    # People put numbers in names too: dates, layer sizes, and their own student numbers.
+    files = [readings[name] for name in folder.files if name in readings and not _DATED.match(name)]
+    if not fits(folder, readings.get, strays=1) or _hold_student_numbers(files, folder.known):
         return None
-    readings = _narrowed(readings, folder.known)
+    is_sure = _is_download(folder, files)
+    if not (is_sure or _may_be_numbered_teams(folder, files)):
+        return None
+    readings = _narrowed(readings, folder.known, is_sure)
 
     def parse(name: str) -> ParsedName | None:
         found = readings[name] if name in readings else _readings(name)
         return found[0] if len(found) == 1 else None
 
     download = sort_by_student("canvas", folder, parse)
-    if unclear := {name: found for name, found in readings.items() if len(found) > 1}:
+    unclear = {name: found for name, found in readings.items() if len(found) > 1}
+    if unclear and folder.known.answers.get(_which_id(unclear).key) != _NOT_CANVAS:
         return download.asking(_which_id(unclear), lambda entry: entry.parts[0] in unclear)
     return download if download.uploads else None
 
 
-def _is_download(folder: Folder, readings: _Readings) -> bool:
-    """People put numbers in names too: dates, and other numbers that classmates have in common."""
-    named = [readings[name] for name in folder.files if name in readings and not _DATED.match(name)]
-    for reading in (reading for found in named for reading in found):
-        long_id = len(reading.student.lms_id) > SHORT_NUMBER
-        if reading.late or (long_id and _has_listed_id(reading, folder.known)):
-            return True
-    return not all(folder.is_generic(found[0].student.name) for found in named) and any(
-        _one_name_each(found[end].student for found in named) for end in (0, -1)
+def _hold_student_numbers(files: list[list[ParsedName]], known: Known) -> bool:
+    """In `sheet_3_20231234_net.keras`, the roster shows that the second number is a person."""
+    return len({found[0].student for found in files}) <= 1 and all(
+        known.directory.positions(Student(reading.receipt))[1]
+        for found in files
+        for reading in found
     )
+
+
+def _is_download(folder: Folder, files: list[list[ParsedName]]) -> bool:
+    """A `LATE` flag or the roster shows it. So do personal names, each with an id of its own."""
+    known = folder.known
+    for reading in (reading for found in files for reading in found):
+        is_listed = _has_listed_id(reading, known) or _has_listed_name(reading, known)
+        if reading.late or (is_listed and _has_long_id(reading)):
+            return True
+    return not all(folder.is_generic(found[0].student.name) for found in files) and any(
+        _one_name_each(found[end].student for found in files) for end in (0, -1)
+    )
+
+
+def _may_be_numbered_teams(folder: Folder, files: list[list[ParsedName]]) -> bool:
+    """`project_101_3108_88413_net.keras` may be Canvas's name, or just a student's own."""
+    return not folder.enclosed and all(any(map(_has_long_id, found[1:])) for found in files)
+
+
+def _has_long_id(reading: ParsedName) -> bool:
+    return len(reading.student.lms_id) > SHORT_NUMBER
+
+
+def _has_listed_name(reading: ParsedName, known: Known) -> bool:
+    return squashed(reading.student.name) in known.names
 
 
 def _has_listed_id(reading: ParsedName, known: Known) -> bool:
@@ -104,7 +132,7 @@ def _readings(name: str) -> list[ParsedName]:
     return readings
 
 
-def _narrowed(readings: _Readings, known: Known) -> _Readings:
+def _narrowed(readings: _Readings, known: Known, is_download: bool) -> _Readings:
     """Both a team's name and a student's file name may hold numbers, as in `team_2_3109_88414_1_a`.
 
     Three things tell which are the ids: the roster's ids, its names, and the attachment numbers of
@@ -114,32 +142,25 @@ def _narrowed(readings: _Readings, known: Known) -> _Readings:
         return readings
     said = {value for key, value in known.answers.items() if key.startswith(_QUESTION)}
 
-    def answered(found: list[ParsedName]) -> list[ParsedName]:
-        if known.answers.get(_key(found)) == _NOT_CANVAS:
-            return []
-        return [r for r in found if r.student.id in said] or found
-
     def agreed(found: list[ParsedName], receipts: Sequence[float] = ()) -> list[ParsedName]:
         signs = (
             [r for r in found if _has_listed_id(r, known)],
-            [r for r in found if squashed(r.student.name) in known.names],
+            [r for r in found if _has_listed_name(r, known)],
             [r for r in found if any(_is_near(r, receipt) for receipt in receipts)],
         )
         return [r for r in found if all(r in sign for sign in signs if sign)] or found
 
-    readings = {name: answered(found) for name, found in readings.items()}
-    receipts = _usual_receipts([agreed(found) for found in readings.values() if found])
+    readings = {n: [r for r in rs if r.student.id in said] or rs for n, rs in readings.items()}
+    options = list(map(agreed, readings.values()))
+    if sure := [int(r[0].receipt) for r in options if len(r) == 1 and r[0].receipt]:
+        receipts: Sequence[float] = [median(sure)]
+    else:
+        receipts = _possible_receipts(options) if is_download else []
     return {name: agreed(found, receipts) for name, found in readings.items()}
 
 
-def _usual_receipts(readings: list[list[ParsedName]]) -> list[float]:
-    """The numbers around which this download's attachment numbers may lie.
-
-    Attachments are numbered in order of upload across the whole site, so those of one download lie
-    close together. Without a file that has only one reading, each number is tried in turn.
-    """
-    if sure := [int(r[0].receipt) for r in readings if len(r) == 1 and r[0].receipt]:
-        return [median(sure)]
+def _possible_receipts(readings: list[list[ParsedName]]) -> list[int]:
+    """The numbers of one file that can be its attachment's, given what follows for the others."""
 
     def is_possible(receipt: int) -> bool:
         near = [[r.student for r in found if _is_near(r, receipt)] for found in readings]
@@ -153,12 +174,9 @@ def _usual_receipts(readings: list[list[ParsedName]]) -> list[float]:
 
 
 def _is_near(reading: ParsedName, receipt: float) -> bool:
-    """Typed text has no attachment number, and so is near any."""
+    """Attachments are numbered in order of upload across the whole site, so those of one download
+    lie close together. Typed text has no such number."""
     return not reading.receipt or receipt / 2 < int(reading.receipt) < receipt * 2
-
-
-def _key(readings: list[ParsedName]) -> str:
-    return _QUESTION + readings[-1].student.id
 
 
 def _which_id(unclear: _Readings) -> Question:
@@ -169,10 +187,10 @@ def _which_id(unclear: _Readings) -> Question:
         for r in unclear[name]
     ]
     return Question(
-        _key(_readings(name)),
+        _QUESTION + _readings(name)[-1].student.id,
         f"Which Canvas user handed in {name}? Files that wait for this: {len(unclear)}.",
         tuple(sorted({r.student.id for found in unclear.values() for r in found})),
-        (*choices, Choice(_NOT_CANVAS, "None: Canvas did not name this file")),
+        (*choices, Choice(_NOT_CANVAS, "None: Canvas did not name these files")),
     )
 
 

@@ -160,6 +160,21 @@ def test_forms_namesakes_are_told_by_the_roster_or_asked_about(take, second):
         assert set(ids(take(files, **known))) == {"net - Ana Silva", second, "Bo Lind"}
 
 
+def test_names_that_are_canvas_names_only_if_the_instructor_says_so(take):
+    teams = ["project_101_3108", "project_102_3109"]
+    files = {f"{team}_{88413 + i}_net.keras": M for i, team in enumerate(teams)}
+    [question] = take(files).questions
+    assert ids(take(files, answers={question.key: teams[0]})) == teams
+    assert ids(take(files, roster=[Student("bo", group="Project 102")])) == teams
+    assert take(files, answers={question.key: "none"}).layout == "plain"
+
+
+def test_a_student_number_is_no_canvas_attachment(take):
+    roster = [Student(number, number=number) for number in ("20231234", "20231235")]
+    intake = take({f"blatt_3_{row.id}_net.keras": M for row in roster}, roster=roster)
+    assert (intake.layout, len(set(ids(intake)))) == ("plain", 2)
+
+
 def test_an_unclear_canvas_download_waits_inside_a_folder_too(take):
     intake = take({"submissions.zip": zipped({"owls_101_3108_88413_net.keras": M})})
     assert (intake.submissions, len(intake.waiting), len(intake.questions)) == ((), 1, 1)

@@ -67,7 +67,7 @@ def test_one_answer_settles_a_canvas_download_and_those_after_it():
     answers = {unclear.question.key: "foxes_102_3109"}
     assert ids(read(*names, answers=answers)) == ["owls_101_3108", "foxes_102_3109"]
     assert ids(read("foxes_102_3109_99000_1_2_n.h5", answers=answers)) == ["foxes_102_3109"]
-    assert read(names[1], answers={unclear.question.key: "none"}) is None
+    assert read(*names, answers={unclear.question.key: "none"}) is None
 
 
 @pytest.mark.parametrize(
