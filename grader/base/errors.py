@@ -39,5 +39,9 @@ def did_you_mean(word: str, valid: Iterable[str]) -> str:
     return f"Did you mean `{spellings[nearest[0]]}`?" if nearest else ""
 
 
-class OutdatedPredictions(WorkerError):
+class MissingPredictions(WorkerError):
+    """The predictions are not stored, and the model's file is not at hand."""
+
+
+class OutdatedPredictions(MissingPredictions):
     """Only an earlier setup's predictions are stored, and they do not cover these examples."""

@@ -14,7 +14,14 @@ from pathlib import Path
 from typing import TypeVar
 
 from grader import __version__
-from grader.base.errors import OutdatedPredictions, Refusal, UsageError, WorkerError, did_you_mean
+from grader.base.errors import (
+    MissingPredictions,
+    OutdatedPredictions,
+    Refusal,
+    UsageError,
+    WorkerError,
+    did_you_mean,
+)
 from grader.base.i18n import Message
 from grader.base.limits import Limits
 from grader.base.model import (
@@ -161,8 +168,8 @@ class Grader:
             except Exception as error:
                 cause = str(error) if isinstance(error, WorkerError) else f"Grader fault: {error!r}"
                 result, alerts = not_graded(self.assignment), (cause,)
-            # Without a stamp, a result from another setup is redone as soon as the file is back.
-            stamp = "" if file is None and model.outdated else self.stamp
+            # Without a stamp, a result that the file could change is redone once the file is back.
+            stamp = "" if file is None and (model.outdated or model.lacked_file) else self.stamp
         hashes = {"model": file_hash, **self._hashes} | ({"code": code.hash} if code else {})
         result = replace(result, hashes=hashes)
         return Grade(result, stamp, alerts)
@@ -359,6 +366,8 @@ class CachedModel(ExitStack):
         self._session: OpenModel | None = None
         self._fresh: dict[str, Arrays] = {}
         self._refusal: Refusal | None = None
+        self.lacked_file = False
+        """Whether it was asked for predictions that only the absent file could give."""
         self.callback(self._save)
 
     @property
@@ -407,7 +416,8 @@ class CachedModel(ExitStack):
     def _open(self) -> OpenModel:
         if self._session is None:
             if self._worker is None:
-                raise (OutdatedPredictions if self.outdated else WorkerError)(
+                self.lacked_file = True
+                raise (OutdatedPredictions if self.outdated else MissingPredictions)(
                     "The stored predictions do not cover the present rubric and data. "
                     "Run `grader check` on this student's file again."
                 )

@@ -59,6 +59,13 @@ def reaches(metric: str, value: float, bar: float) -> bool:
     return value >= bar - slack if METRICS[metric].higher_is_better else value <= bar + slack
 
 
+def misses_a_bar(check: Check, run: ModelRun) -> bool:
+    if not isinstance(check, MetricCheck):
+        return False
+    value = _measured(check, run).measure(check.metric)
+    return not reaches(check.metric, value, run.exam.bars(check)[-1])
+
+
 def hangs_on_rounding(check: Check, run: ModelRun) -> bool:
     """Whether another engine's rounding could put the value on the other side of a bar."""
     judged = _judged(run)

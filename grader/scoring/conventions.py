@@ -1,11 +1,13 @@
 """Finding out whether a model was trained on inputs that were prepared by another convention.
 
-Only public examples decide this, and the bars play no part, so a new rubric needs no new
-predictions. A classifier is compared with itself on the same examples, a few at first and then
-more, and each convention is dropped as soon as it is hopeless.
+Only public examples decide which one that is. A classifier is compared with itself on the same
+examples, a few at first and then more, and each convention is dropped as soon as it is hopeless.
+Every model gets a quick search for a large gain. One that then misses a bar gets a closer search,
+which also finds a convention that is near the spec's.
 """
 
 import math
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from grader.base.errors import OutdatedPredictions
+from grader.base.errors import MissingPredictions, OutdatedPredictions
 from grader.base.model import Arrays, Inputs
 from grader.scoring.checks import GAP_SAMPLE
 from grader.scoring.exam import Exam
@@ -29,11 +31,43 @@ GAIN = 0.1
 _LOOKS = (8, 24, 64, 128, 256, 512, 1000, 2000, 4000)
 """The conventions are judged after each of these numbers of examples."""
 _ENOUGH = 512
-"""No convention wins on fewer examples than this, where there are so many."""
-_STANDARD_ERRORS = 3
 _SURPRISE = 4.0
 """Summed cross-entropy is a log likelihood, so falling this far behind has odds of 55 to 1."""
 _FEW_MISTAKES = 3
+
+
+@dataclass(frozen=True)
+class _Search:
+    """How much better a convention must be. A share is of the loss on the spec's inputs."""
+
+    enough: int
+    """No convention wins on fewer examples than this, where there are so many."""
+    standard_errors: float
+    """The lead in right answers that McNemar's test asks for."""
+    share: float
+    clear_gain: float
+    share_with_clear_gain: float
+    """This takes the place of `share` where the accuracy rises by `clear_gain`."""
+    hopeful_share: float
+    """A convention is dropped once its loss is well above this."""
+
+
+_QUICK = _Search(
+    _ENOUGH,
+    standard_errors=3,
+    share=0.5,
+    clear_gain=GAIN,
+    share_with_clear_gain=0.9,
+    hopeful_share=0.5,
+)
+_CLOSE = _Search(
+    2000,
+    standard_errors=2,
+    share=0.8,
+    clear_gain=0.03,
+    share_with_clear_gain=0.85,
+    hopeful_share=0.85,
+)
 
 
 def run_to_grade(as_specified: ModelRun) -> ModelRun:
@@ -49,6 +83,19 @@ def run_to_grade(as_specified: ModelRun) -> ModelRun:
                 run.predictions(exam.judged_on)
                 return run
         raise
+
+
+def closer_search(own: ModelRun) -> ModelRun:
+    """Look again, for a model that misses a bar on the spec's inputs. It may stay on those."""
+    exam = own.exam
+    if not exam.accepted or exam.dataset.input_kind.telling_gain:
+        return own
+    with suppress(MissingPredictions):  # A bar has been raised, and the file is not at hand.
+        if isinstance(own.public, ClassPredictions):
+            best = _paired_test(own, exam.accepted, _CLOSE)
+            return ModelRun(own.model, exam, best) if best else own
+        return _best_run(own, exam.accepted, _somewhat_better) or own
+    return own
 
 
 def training_sample(exam: Exam) -> int:
@@ -70,12 +117,21 @@ def better_convention(own: ModelRun, conventions: list[Convention]) -> ModelRun 
     if not conventions:
         return None
     if isinstance(own.public, ClassPredictions):
-        best = _paired_test(own, conventions)
+        sample = _Answers.of(own.predictions("train", training_sample(own.exam)))
+        if np.count_nonzero(~sample.right) <= _FEW_MISTAKES:
+            return None
+        best = _paired_test(own, conventions, _QUICK)
         return ModelRun(own.model, own.exam, best) if best else None
-    if own.public.headline + GAIN > 1:
-        return None
+    return None if own.public.headline + GAIN > 1 else _best_run(own, conventions, far_better)
+
+
+def _best_run(
+    own: ModelRun,
+    conventions: list[Convention],
+    is_better: Callable[[Predictions, Predictions], bool],
+) -> ModelRun | None:
     others = (ModelRun(own.model, own.exam, convention) for convention in conventions)
-    better = [run for run in others if _promising(run, own) and far_better(run.public, own.public)]
+    better = [run for run in others if _promising(run, own) and is_better(run.public, own.public)]
     return better[_best([run.public.measure("loss") for run in better])] if better else None
 
 
@@ -107,6 +163,12 @@ def far_better(other: Predictions, own: Predictions) -> bool:
     return not own.finite or other.measure("loss") <= own.measure("loss") / 2
 
 
+def _somewhat_better(other: Predictions, own: Predictions) -> bool:
+    if other.headline < max(own.headline + 0.01, 0.25):
+        return False
+    return other.measure("loss") <= _CLOSE.share * own.measure("loss")
+
+
 def _best(losses: list[float]) -> int:
     """Find the lowest loss. Of conventions that all but tie, the first is the more usual."""
     return next(i for i, loss in enumerate(losses) if loss <= 1.05 * min(losses))
@@ -117,12 +179,11 @@ def _promising(other: ModelRun, own: ModelRun) -> bool:
     return first.finite and not first.measure("loss") >= usual.measure("loss")
 
 
-def _paired_test(run: ModelRun, conventions: list[Convention]) -> Convention | None:
+def _paired_test(
+    run: ModelRun, conventions: list[Convention], search: _Search
+) -> Convention | None:
     sample = run.predictions("train", training_sample(run.exam))
-    known = _Answers.of(sample)
-    if np.count_nonzero(~known.right) <= _FEW_MISTAKES:
-        return None
-    public = _PublicExamples(run)
+    known, public = _Answers.of(sample), _PublicExamples(run)
     last = min(len(public), _LOOKS[-1])
     own, outputs, done = sample.given, dict[Convention, Floats](), 0
     for count in [*(look for look in _LOOKS if look < last), last]:
@@ -139,14 +200,15 @@ def _paired_test(run: ModelRun, conventions: list[Convention]) -> Convention | N
         floor = sample.without_learning + GAIN
         # A model whose classes are in the wrong order gains on any convention that confuses it.
         least = max(floor, as_specified.ignoring_output_order if as_specified.finite else 0)
-        if count >= min(_ENOUGH, last) and any(o.beats(usual, least) for o in others.values()):
+        winners = (other.beats(usual, least, search) for other in others.values())
+        if count >= min(search.enough, last) and any(winners):
             # A near neighbour of the right convention may be the first to pass the test.
             ahead = [c for c in conventions if others[c].lead_over(usual) > 0]
             return ahead[_best([others[c].loss for c in ahead])]
         # The first few examples may happen to hold none of the model's mistakes.
         expected_loss = max(usual.loss, known.loss * count / len(sample))
         conventions = [
-            c for c in conventions if not others[c].is_hopeless(usual, expected_loss, floor)
+            c for c in conventions if not others[c].is_hopeless(usual, expected_loss, floor, search)
         ]
         if not conventions:
             break
@@ -164,35 +226,52 @@ class _Answers:
 
     right: NDArray[np.bool_]
     loss: float
+    predictions: Predictions
 
     @classmethod
     def of(cls, predictions: Predictions) -> "_Answers":
         right = predictions.given.argmax(1) == predictions.truth
         if not predictions.finite:
-            return cls(np.zeros_like(right), math.inf)
-        return cls(right, predictions.measure("loss") * len(predictions))
+            return cls(np.zeros_like(right), math.inf, predictions)
+        return cls(right, predictions.measure("loss") * len(predictions), predictions)
+
+    def calibrated_loss(self) -> float:
+        """The loss at the best temperature, which merely being surer does nothing to lower."""
+        logs, truth = np.log(self.predictions.given.clip(1e-7)), self.predictions.truth
+        scaled = (logs * factor for factor in np.geomspace(0.25, 16, 25))
+        return min(
+            float((np.log(np.exp(z).sum(1)) - z[np.arange(len(z)), truth]).sum()) for z in scaled
+        )
 
     def lead_over(self, own: "_Answers") -> int:
         return int(self.right.sum() - own.right.sum())
 
-    def beats(self, own: "_Answers", least_accuracy: float) -> bool:
+    def beats(self, own: "_Answers", least_accuracy: float, search: _Search) -> bool:
         """McNemar's test, and a gain that is too large for a model that was trained as specified.
 
         A half-trained model often gets a few more examples right on inputs with more contrast.
         """
         lead, differing = self.lead_over(own), np.count_nonzero(self.right != own.right)
-        reliable = lead > 0 and lead >= _STANDARD_ERRORS * math.sqrt(differing)
-        share_of_loss = 0.9 if lead >= GAIN * len(self.right) else 0.5
-        large = self.loss <= share_of_loss * own.loss
-        return reliable and large and bool(self.right.mean() >= least_accuracy)
+        reliable = lead > 0 and lead >= search.standard_errors * math.sqrt(differing)
+        is_clear = lead >= search.clear_gain * len(self.right)
+        large = self.loss <= (search.share_with_clear_gain if is_clear else search.share) * own.loss
+        if not (reliable and large and self.right.mean() >= least_accuracy):
+            return False
+        return search is _QUICK or self.calibrated_loss() <= 0.95 * own.calibrated_loss()
 
-    def is_hopeless(self, own: "_Answers", expected_loss: float, least_accuracy: float) -> bool:
-        """Whether it is on course neither to halve the loss nor to gain much in accuracy."""
+    def is_hopeless(
+        self, own: "_Answers", expected_loss: float, least_accuracy: float, search: _Search
+    ) -> bool:
+        """Whether it is on course neither to lower the loss enough nor to gain much in accuracy."""
         count = len(self.right)
         if wilson(float(self.right.mean()), count)[1] < least_accuracy:
             return True
-        ahead = self.lead_over(own) > (GAIN / 2 * count if count > _LOOKS[1] else 0)
-        most = expected_loss + 2 * _SURPRISE if ahead else expected_loss / 2 + _SURPRISE
+        lead, differing = self.lead_over(own), np.count_nonzero(self.right != own.right)
+        if lead < -2 * math.sqrt(differing):
+            return True
+        ahead = lead > (GAIN / 2 * count if count > _LOOKS[1] else 0)
+        hoped_for = search.hopeful_share * expected_loss
+        most = expected_loss + 2 * _SURPRISE if ahead else hoped_for + _SURPRISE
         return self.loss > most or math.isinf(self.loss)
 
 

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from grader.base.errors import OutdatedPredictions
+from grader.base.errors import MissingPredictions, OutdatedPredictions
 from grader.base.model import ModelFile
 from grader.data.dataset import Dataset, Examples
 from grader.diagnosis import assess
@@ -128,3 +128,52 @@ def test_real_models(shared, digits, file, status, convention, cause):
     result = assess(LoadedModel(path, digits.assignment.limits, (28, 28), engine="onnx"), digits)
     causes = [code for code in codes(result) if code != "reshaped"][:1]
     assert (result.status, result.convention, causes) == (status, convention, [cause] * bool(cause))
+
+
+def near_exam(bar):
+    """The class shows in how bright a picture is, but only well enough for about 85%."""
+
+    def draw(rng, n):
+        y = rng.integers(0, 2, n)
+        return np.broadcast_to(
+            rng.normal(52 + 42 * y, 20).clip(0, 255).astype(np.uint8)[:, None, None, None],
+            (n, 4, 4, 3),
+        ), y
+
+    checks = f'[{{metric="accuracy", bar={bar}, points=10}}]'
+    return exam_of(draw, checks, ("a", "b"), held_out=2000, preprocessing={"scale": "signed"})
+
+
+def test_a_near_convention_costs_no_points():
+    """On `signed` pixels it still gets 80% right, which the quick search lets pass."""
+    seen = []
+
+    def answer(x):
+        seen.append(len(x))
+        return ((x[:, 0, 0, 2:] * 57.375 + 103.53) - 73) * 42 / 400
+
+    def graded(bar):
+        model = Formula(answer, (4, 4, 3))
+        seen.clear()
+        result = assess(model, near_exam(bar))
+        return result.status, result.convention, result.checks[0].value
+
+    assert graded(0.83) == ("passed", "torch", pytest.approx(0.85, abs=0.015))
+    assert graded(0.6) == ("passed", None, pytest.approx(0.8, abs=0.02))
+    assert sum(seen) - (2000 + 2 * 128) < 300  # With every point earned, it is not searched again.
+
+
+def test_a_raised_bar_is_judged_on_the_stored_predictions_while_the_file_is_away():
+    model = reads_blue(lambda x: 127.5 * (x[..., 2] + 1))
+    assess(model, noisy_exam('[{metric="accuracy", bar=0.1, points=10}]'))
+    stored = set(model.asked)
+
+    def predict(inputs):
+        if inputs.key not in stored:
+            raise MissingPredictions
+        return Formula.predict(model, inputs)
+
+    model.predict = predict
+    exam = noisy_exam('[{metric="accuracy", bar=0.9, points=10}]')
+    result = assess(model, exam, may_predict=lambda inputs: inputs.key in stored)
+    assert (result.status, result.convention) == ("failed", None)
