@@ -203,7 +203,8 @@ def _equal_examples(giver: _Release, keeper: _Release) -> int:
     if len(common) > 1:
         held, own = (_rows(keeper.named_columns(e), common) for e in (kept, keeper.dataset.train))
         shared = held & set().union(*(_rows(giver.named_columns(e), common) for e in parts))
-        if len(shared) >= max(_ROWS, len(held) / 10) + _by_chance(held, own):
+        # Columns with few values also match between different rows.
+        if len(shared) >= max(_ROWS, len(held) / 10) + 3 * len(held & own):
             return len(shared)
     if given.train.x[0].size != kept.x[0].size:
         return 0
@@ -240,15 +241,16 @@ def _comparable(values: NDArray[Any]) -> list[Any]:
     return [b" ".join(words(text)) for text in texts]
 
 
-def _by_chance(held_out: set[Any], training: set[Any]) -> int:
-    """Columns with few values, such as age and sex, also match between different examples."""
-    return 3 * len(held_out & training)
-
-
 def _beyond_chance(held_out: set[Any], training: set[Any], found: set[Any]) -> int:
-    """How many held-out examples are among those found, unless so few may be a coincidence."""
-    count = len(held_out & found - training)
-    return count if count >= _ROWS + _by_chance(held_out, training) else 0
+    """How many held-out examples are among those found, unless so few may be a coincidence.
+
+    Columns with few values, such as age and sex, also match between different examples. The
+    training examples show how often.
+    """
+    new = found - training
+    by_chance = len(new) * len(held_out & training) / max(1, len(training))
+    count = len(new & held_out)
+    return count if count >= _ROWS + 3 * by_chance else 0
 
 
 def _added_files(

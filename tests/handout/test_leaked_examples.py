@@ -113,3 +113,15 @@ def test_rows_of_a_raw_table_in_a_lesson_are_found_unless_they_are_public(tmp_pa
     released(course, "own")
     show(dataset.held_out)
     refused(course, "own", "own.ipynb")
+
+
+def test_columns_with_few_values_may_match_by_chance(tmp_path):
+    rng, course = np.random.default_rng(0), Course.init(tmp_path / "course")
+
+    def people():
+        return made_up("raw").assign(age=rng.integers(20, 50, ROWS))
+
+    people().to_csv(tmp_path / "all.csv", index=False)
+    (folder := draft(course, "own", tmp_path / "all.csv") / "handout_files").mkdir()
+    people()[["town", "age"]].to_csv(folder / "others.csv", index=False)
+    assert (released(course, "own") / "others.csv").exists()
