@@ -1,7 +1,7 @@
 """Beginners' attempts, as the code that they would write. All of them are our own recipes.
 
 Each assignment's attempts alternate between two parts. Only the first part's results were read
-while the advice was written. `docs/grading.md` says what the second part then led to.
+while the advice was written. `docs/measurements.md` gives the results for each.
 """
 
 from dataclasses import dataclass, replace
