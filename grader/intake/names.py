@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from grader.lms.downloads import ARCHIVES as ARCHIVES
 from grader.lms.downloads import MODELS as MODELS
 from grader.roster import words
-from grader.roster.matching import GENERIC_WORD
+from grader.roster.owners import GENERIC_WORD
 
 MISTAKES = (
     *(".pb", ".tflite", ".pt", ".pth", ".onnx", ".safetensors", ".ckpt", ".pkl", ".pickle"),

@@ -10,14 +10,13 @@ from grader.roster.identity import (
     same_person,
     words,
 )
-from grader.roster.matching import Enrolment, Matches, doubt, enrol, match, same_name
+from grader.roster.matching import Enrolment, Matches, enrol, match
 
 __all__ = [
     "ClassSheet",
     "Directory",
     "Enrolment",
     "Matches",
-    "doubt",
     "enrol",
     "folder_questions",
     "heading",
@@ -27,7 +26,6 @@ __all__ = [
     "merged",
     "read_class_sheet",
     "read_roster",
-    "same_name",
     "same_person",
     "words",
 ]
