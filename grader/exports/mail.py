@@ -24,7 +24,7 @@ from grader.gradebook.standing import Standing
 from grader.grading.edits import find_student
 from grader.grading.grade import digest
 from grader.grading.publish import run_lock
-from grader.lms.sheets import Export, ExportRequest, require_current_overrides
+from grader.lms.sheets import Export, ExportRequest, is_awaited, require_current_overrides
 from grader.roster import Directory
 
 _ADDRESS = re.compile(r"[A-Za-z0-9.!#$%&'*+/=?^_`{|}~-]+@[A-Za-z0-9-]+(\.[A-Za-z0-9-]+)*")
@@ -91,6 +91,8 @@ def _recipients(
             problem = f"the status is `{status}`"
         elif request.undecided and status == "missing" and not standing.override:
             problem = "some work waits for an answer, and may be theirs"
+        elif is_awaited(standing):
+            problem = "their work is not due yet"
         elif not address:
             problem = "no address is known. Check with a `--roster` that has an email column"
         elif not _ADDRESS.fullmatch(address):

@@ -47,3 +47,5 @@ class Standing:
     team: Student | None = None
     """The team whose work this is, as the download names it."""
     earlier: tuple[EarlierAttempt, ...] = ()
+    extension: datetime | None = None
+    """In UTC, and only for a student who has handed in no model."""

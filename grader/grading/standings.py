@@ -158,7 +158,8 @@ class ClassList:
         count = max(len(history.attempts) for history, _ in parts.values())
         if self.is_held(key):
             return Standing(student, _held(self.assignment), None, attempts=count, team=team)
-        standing = Standing(student, not_handed_in(self.assignment), 0.0, team=team)
+        due = history.extension and in_utc(history.extension, self.assignment.deadline)
+        standing = Standing(student, not_handed_in(self.assignment), 0.0, team=team, extension=due)
         if attempt := verdict.attempt:
             grade = self.grades.get(attempt.number) or Grade(
                 replace(not_graded(self.assignment), hashes={"model": attempt.file_hash})

@@ -36,7 +36,7 @@ class _Chooser:
         self, upload: Upload, assignments: Assignments, unpacker: Unpacker, in_class: bool
     ) -> None:
         self.student, self.assignments, self.unpacker = upload.student, assignments, unpacker
-        self.in_class = in_class
+        self.in_class, self.one_upload = in_class, not upload.may_be_several
         self.blank = Submission(**{name: getattr(upload, name) for name in _FROM_UPLOAD})
         self.used: set[str] = set()
         self.found = models.find(list(without_litter(upload.entries)), unpacker, self._may_matter)
@@ -146,7 +146,8 @@ class _Chooser:
         return self._named(entry) or self.assignments.wanted
 
     def _is_exact(self, entry: Entry, assignment: str | None) -> bool:
-        return self.assignments.is_exactly(names.stem(entry.name), assignment)
+        """Whether it has the name that was asked for. That says nothing against a later upload."""
+        return self.one_upload and self.assignments.is_exactly(names.stem(entry.name), assignment)
 
     def _may_matter(self, archive: Entry, beside: list[FoundFile]) -> bool:
         """An archive stays shut only where the model that was asked for lies beside it."""

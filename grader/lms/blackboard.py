@@ -43,14 +43,20 @@ def read(folder: Folder) -> Download | None:
 def _title_and_people(folder: Folder) -> tuple[str, dict[str, tuple[str, str]]]:
     """The title that starts every name, and the name and user name for each `<title>_<user>`.
 
-    Both halves may hold underscores. The receipts tell them apart; without any, the title is the
-    longest start that all names share.
+    Both halves may hold underscores. The receipts tell them apart. Without any, the title is the
+    start that all names share and that leaves most user names of the roster, and else the longest.
     """
     matches = [(m, entry) for entry in folder.entries if (m := _NAME.fullmatch(entry.parts[0]))]
     stems = {match[1] for match, _ in matches}
     first = min(stems, default="")
     starts = [first[: i + 1] for i, letter in enumerate(first) if letter == "_"]
-    title = max((s for s in starts if all(stem.startswith(s) for stem in stems)), default="")
+    shared = [start for start in starts if all(stem.startswith(start) for stem in stems)]
+
+    def listed(start: str) -> int:
+        users = (Student(stem.removeprefix(start)) for stem in stems)
+        return sum(bool(folder.known.directory.positions(user)[1]) for user in users)
+
+    title = max(reversed(shared), key=listed, default="")
     people = {}
     for match, entry in matches:
         with suppress(Refusal, UnicodeError):

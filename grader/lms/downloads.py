@@ -1,5 +1,6 @@
 """Sorting a download by student, once a system's module can read the names in it."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -26,6 +27,8 @@ class Upload:
     team: str = ""
     unread_time: str = ""
     """The time as the LMS wrote it, where it could not be read."""
+    may_be_several: bool = False
+    """Whether its files may be from several uploads, as when two downloads share a folder."""
 
 
 @dataclass(frozen=True)
@@ -134,6 +137,7 @@ def sort_by_student(system: str, folder: Folder, parse: NameParser) -> Download:
     """One upload for each student and time of handing in."""
     parse = cache(parse)
     uploads: dict[object, Upload] = {}
+    receipts: dict[object, list[int]] = defaultdict(list)
     strays, own_files = [], []
     for entry in folder.entries:
         # A part with a slash in it is what is left of a path that leads out of the archive.
@@ -146,12 +150,15 @@ def sort_by_student(system: str, folder: Folder, parse: NameParser) -> Download:
         upload = uploads.setdefault(
             key, Upload(name.student, [], name.submitted, name.late, unread_time=name.unread_time)
         )
-        if int(name.receipt or 0) > int(upload.receipt or 0):
-            uploads[key] = replace(upload, receipt=name.receipt)
+        if name.receipt:
+            receipts[key].append(int(name.receipt))
         if parts := (*filter(None, [name.file]), *entry.parts[depth + 1 :]):
             upload.entries.append(entry.at(parts))
         elif entry.kind != "folder":
             own_files.append(entry)
+    for group, numbers in receipts.items():
+        several = max(numbers) - min(numbers) >= len(numbers)
+        uploads[group] = replace(uploads[group], receipt=str(max(numbers)), may_be_several=several)
     notes = [
         f"{upload.student.id}: the time `{upload.unread_time}` cannot be read."
         for upload in uploads.values()

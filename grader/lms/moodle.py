@@ -203,7 +203,12 @@ def _contradiction(request: ExportRequest, standing: Standing, row: WorksheetRow
         if row.unread or (row.submitted and not row.draft):
             return "the worksheet shows work or a date that has not been checked"
         return "their work is not due yet" if row.due and row.due > datetime.now() else ""
-    if standing.override or standing.submitted:
+    if standing.override:
+        return ""
+    if standing.submitted:
+        times = filter(None, (standing.submitted, *(other.submitted for other in standing.earlier)))
+        if row.submitted and row.submitted > max(time.replace(tzinfo=None) for time in times):
+            return "the worksheet shows newer work. Download the zip again, and check it"
         return ""
     # The zip was checked without the worksheet, so nothing was known of drafts and times.
     late = False

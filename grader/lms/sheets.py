@@ -12,6 +12,7 @@ import shlex
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from pathlib import Path
 
 from grader.base.errors import UsageError
@@ -86,6 +87,12 @@ def require_current_overrides(request: ExportRequest) -> None:
 def is_missing(standing: Standing) -> bool:
     """Whether the student handed in nothing, and has no mark set by hand."""
     return standing.result.status == "missing" and standing.override is None
+
+
+def is_awaited(standing: Standing) -> bool:
+    """Whether the student has handed in nothing, and has an extension that still runs."""
+    due = standing.extension
+    return is_missing(standing) and due is not None and due > datetime.now(UTC)
 
 
 class GradeSheet:
@@ -208,6 +215,8 @@ class GradeSheet:
         for who, lines in unused.lines.items():
             for i in lines:
                 self.owners.setdefault(numbers[i], missing[who])
+                if is_awaited(self.owners[numbers[i]]):
+                    self.skip(numbers[i], "their work is not due yet")
         for i in found.held:
             self.skip(numbers[i], "other work may be theirs")
         if found.questions:

@@ -21,6 +21,10 @@ Keys = Callable[[Student], Iterable[str]]
 SAME, DIFFERENT = "same", "different"
 SHORT_NUMBER = 3
 """A number with no more digits than this may be only a place in a list."""
+_SECTION = re.compile(
+    r"\b(section|sec|turma|sezione|seccion|kelas|cohort|morning|afternoon|evening"
+    r"|mon|tue|wed|thu|fri|(mon|tues|wednes|thurs|fri)day)([a-z]|\d*)\b"
+)
 
 
 def words(text: str) -> list[str]:
@@ -298,7 +302,7 @@ def identify(
             ids[student.id] = same[0]
         elif holder and _in_two_systems(holder, student):
             ids[student.id] = f"{student.id} ({student.lms})"
-        elif holder and _folder(holder) and _folder(student) and is_numbered_team(student.id):
+        elif holder and _may_be_two_sections(holder, student):
             answer = answers.get(_folders_key([holder.section, student.section]), "")
             if answer == DIFFERENT:
                 ids[student.id] = f"{student.section}/{student.id}"
@@ -309,6 +313,14 @@ def identify(
         else:
             ids[student.id] = student.id
     return ids
+
+
+def _may_be_two_sections(known: Student, arrival: Student) -> bool:
+    """Otherwise one name in two folders is one person, who has handed in again."""
+    if not (_folder(known) and _folder(arrival)):
+        return False
+    folders = (" ".join(words(student.section)) for student in (known, arrival))
+    return is_numbered_team(arrival.id) or all(map(_SECTION.search, folders))
 
 
 def folder_questions(

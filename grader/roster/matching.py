@@ -191,8 +191,11 @@ class _Matcher:
     def _is_canvas_team(self, student: Student, row: Student) -> bool:
         label = squashed(student.id.removesuffix(f"_{student.lms_id}"))
         named = student.lms == "canvas" and student.id.endswith(f"_{student.lms_id}")
-        own = words(row.name)
-        return named and label != "anon" and not all(w in label for w in own[:1] + own[-1:])
+        if not named or label == "anon" or not (own := words(row.name)):
+            return False
+        if row.lms == "canvas":  # Then both have the whole name, and a team's may only contain it.
+            return sorted(label) != sorted("".join(own))
+        return not (own[0] in label and own[-1] in label)
 
     def _join(self, identity: str, lines: list[int]) -> None:
         for line in lines:

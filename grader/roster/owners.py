@@ -72,8 +72,11 @@ class Owners:
             return teams, True
         if answer == NOBODY and step >= BY_NAME:
             return [], False
+        if lines and self._name_agrees(student, lines[0]):
+            return [self.people[i] for i in lines], True
         if lines:
-            return [self.people[i] for i in lines], self._name_agrees(student, lines[0])
+            lines = sorted({*lines, *self.directory.namesakes(student)})
+            return [self.people[i] for i in lines], False
         owners, sure = self._inside_name(student)
         if len(owners) > 1:
             return [*owners, _together(owners)], False
@@ -116,12 +119,16 @@ class Owners:
         return here or teams
 
     def _name_agrees(self, student: Student, line: int) -> bool:
-        """False where a Moodle team's number may only happen to be a participant's."""
+        """False where Moodle's number may be a team's, or be from another assignment."""
         row = self.roster[line]
         if student.lms != "moodle" or row.lms != "moodle" or not (student.name and row.name):
             return True
         hidden = is_anonymous(student) or is_anonymous(row) or self._names[student.name] > 2
-        return hidden or not set(words(student.name)).isdisjoint(words(row.name))
+        if hidden:
+            return True
+        if namesakes := self.directory.namesakes(student):
+            return line in namesakes
+        return not set(words(student.name)).isdisjoint(words(row.name))
 
     @cached_property
     def _names(self) -> Counter[str]:
@@ -155,6 +162,8 @@ class Owners:
                 is_id = text in map(squashed, map(plain_id, ids_of(row)))
                 names = {text, *(word for word in rest if word not in own)}
                 telling = is_id and len(text) > 4 and not any(w in self.name_words for w in names)
+                # A second number of the same length may be a teammate's, mistyped.
+                telling &= not any(w.isdigit() and len(w) == len(text) for w in names - {text})
                 sure |= telling or all(w in own or self._says_nothing(w) for w in rest)
                 found.append(owner)
             telling_spans += len(found) > before

@@ -238,3 +238,14 @@ def test_another_download_of_the_same_name_does_not_end_a_wait(toy):
     (roster := toy.root / "teams.csv").write_text("Name,Group\nCy C,Owls 101\nBo,\n")
     toy.check(first.rename(toy.root / "moved/submissions"), roster=roster)
     assert toy.scores() == {"bo_77": 4, "Cy C": 10}
+
+
+def test_no_zero_is_exported_while_an_extension_runs(toy):
+    toy.edit("", DEADLINE)
+    (sheet := toy.root / "sheet.csv").write_text(
+        "Username,Blobs [Total Pts: 10 Score] |7\nana,\nbo,\ncy,\n"
+    )
+    toy.check({"ana.keras": "good"}, roster=sheet)
+    grader.extend(toy.course, "blobs", "bo", "2099-01-01")
+    [path] = grader.export(toy.course, "blobs", "blackboard", sheet=sheet).files
+    assert path.read_text().splitlines()[1:] == ['"ana","10"', '"cy","0"']

@@ -226,3 +226,10 @@ def test_a_zip_that_does_not_say_how_its_one_name_is_encoded(take, name, encodin
     stand_in = "?" * len(raw)
     content = zipped({f"{stand_in}.keras": M, "bo.keras": M}).replace(stand_in.encode(), raw)
     assert set(ids(take(content, "class.zip"))) == {name, "bo"}
+
+
+@pytest.mark.parametrize(("attachment", "alternatives"), [(501, 0), (901, 1)])
+def test_the_asked_for_name_does_not_beat_a_later_canvas_upload(take, attachment, alternatives):
+    files = {"bo_31_500_trains.keras": M, f"bo_31_{attachment}_better.keras": outline(1)}
+    [submission] = take(files, assignment="trains").submissions
+    assert len(submission.alternatives) == alternatives

@@ -212,3 +212,9 @@ def test_a_worksheet_whose_headers_are_all_unknown(worksheet):
 
 def test_another_class_list_is_no_worksheet(worksheet):
     assert worksheet("Username,Name,Year,Credits,Paid", ["ab1", "Bo", "2", "6", "Yes"]) == []
+
+
+def test_the_roster_tells_where_blackboards_title_ends():
+    names = [f"Lab_1_m_{user}_attempt_2027-03-01-09-00-00_net.keras" for user in ("quill", "roe")]
+    roster = [Student(user, username=user) for user in ("m_quill", "m_roe", "roe")]
+    assert ids(read(*names, roster=roster)) == ["m_quill", "m_roe"]

@@ -98,6 +98,7 @@ def test_no_full_mark_for_late_work_or_a_draft_that_was_checked_without_the_work
     everyone = standings("moodle")[:3]
     assert marks(run("moodle", rows, everyone), 4) == {2: "0"}
     dated = [replace(s, submitted=datetime(2027, 3, 4, 17, 5)) for s in everyone]
+    dated[0] = replace(dated[0], submitted=datetime(2027, 3, 30, 17, 5))
     assert marks(run("moodle", rows, dated), 4) == {0: "100", 1: "32.5", 2: "0"}
 
 
@@ -335,3 +336,10 @@ def test_a_sheet_keeps_its_bytes_whichever_code_page_is_guessed(run, monkeypatch
     [path] = run("canvas", rows, standings("canvas")[:1], encoding="cp1250").files
     header, _, row = read(path, "cp1250")
     assert (header[-1], row[0], row[-1]) == ("Ćwiczenie: Blobs (12)", "Żółć, Łukasz", "20")
+
+
+def test_no_old_mark_where_moodle_shows_newer_work(run):
+    rows = moodle_worksheet(CLASS[:2], time="Thursday, 4 March 2027, 5:05 PM")
+    rows[1][7] = "Friday, 5 March 2027, 9:00 AM"
+    checked = [replace(s, submitted=datetime(2027, 3, 4, 17, 5)) for s in standings("moodle")[:2]]
+    assert marks(run("moodle", rows, checked), 4) == {1: "32.5"}

@@ -278,3 +278,27 @@ def test_two_canvas_teams_in_one_lab_group(roster):
     rows = roster("Student,ID,Section,Group;Cy Roe,9,A,4;Di Poe,10,A,4;Ed Fox,11,A,4")
     found = match([numbered("canvas", "owls", 9), numbered("canvas", "foxes", 10)], rows)
     assert (found.lines, held(found)) == ({"owls_9": [0], "foxes_10": [1]}, {"Ed Fox_11"})
+
+
+def test_last_weeks_worksheet_gives_no_relative_the_mark():
+    rows = [numbered("moodle", "Ana Reis", 3), numbered("moodle", "Bo Reis", 11)]
+    found = match([numbered("moodle", "Ana Reis", 11)], rows)
+    assert (found.lines, found.held) == ({}, {0, 1})
+
+
+def test_a_canvas_team_that_is_named_for_its_members():
+    rows = [numbered("canvas", "Cy Roe", 31), numbered("canvas", "Di Poe", 32)]
+    assert held(match([numbered("canvas", "cyroeanddipoe", 31)], rows)) == {"Di Poe_32"}
+
+
+def test_a_second_number_may_be_a_teammates():
+    assert match([Student("20271_20279")], CLASS).questions
+
+
+@pytest.mark.parametrize(
+    ("folders", "asked"),
+    [(("Mon", "Tue"), True), (("sectionA", "section_2"), True), (("week1", "late"), False)],
+)
+def test_one_name_in_two_folders_that_are_checked_apart(folders, asked):
+    known, arrivals = ([Student("Red", section=folder)] for folder in folders)
+    assert bool(folder_questions(arrivals, known)) == asked
