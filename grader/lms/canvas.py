@@ -188,7 +188,8 @@ def _which_id(unclear: _Readings) -> Question:
     ]
     return Question(
         _QUESTION + _readings(name)[-1].student.id,
-        f"Which Canvas user handed in {name}? Files that wait for this: {len(unclear)}.",
+        f"Which Canvas user handed in {name}? Files that wait for this: {len(unclear)}. "
+        f"Checking them again with Canvas's gradebook export as `--roster` usually answers it too.",
         tuple(sorted({r.student.id for found in unclear.values() for r in found})),
         (*choices, Choice(_NOT_CANVAS, "None: Canvas did not name these files")),
     )

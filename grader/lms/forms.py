@@ -5,6 +5,7 @@ A file is named `<the student's name for it> - <the account's display name>.<ext
 
 import re
 from collections import Counter
+from dataclasses import replace
 
 from grader.lms.downloads import Download, Folder, ParsedName, fits, is_work, sort_by_student
 from grader.roster.identity import DIFFERENT, SAME
@@ -24,7 +25,8 @@ def read(folder: Folder) -> Download | None:
     if not (fits(folder, _parse, strays=1) and (_FOLDER in folder.name or _names_people(folder))):
         return None
     # Forms gives no ids, so two models under one name may be from two people.
-    models = Counter(_sender(name) for name in folder.tops if is_work(name) and _sender(name))
+    senders = [found.student for name in folder.tops if is_work(name) and (found := _parse(name))]
+    models, by_sender = Counter(s.name for s in senders), Counter(s.id for s in senders)
     answer, apart, unclear = folder.known.answers.get(_NAMESAKES), set(), set()
     for name in (name for name, count in models.items() if count > 1):
         listed = len(folder.known.directory.namesakes(Student(name, name)))
@@ -33,29 +35,34 @@ def read(folder: Folder) -> Download | None:
         elif not listed and answer != SAME:
             unclear.add(name)
 
+    def is_unclear(name: str) -> bool:
+        found = _parse(name)
+        return found is not None and found.student.name in unclear
+
     def parse(name: str) -> ParsedName | None:
-        return None if _sender(name) in unclear else _parse(name, _sender(name) in apart)
+        if (found := _parse(name)) is None or is_unclear(name):
+            return None
+        sender = found.student
+        if sender.name not in apart:
+            return replace(found, student=replace(sender, id=sender.name))
+        if by_sender[sender.id] > 1:
+            stem = name.rpartition(" - ")[0]
+            return replace(found, student=replace(sender, id=f"{stem} - {sender.id}"))
+        return found
 
     download = sort_by_student("forms", folder, parse)
     if unclear:
-        return download.asking(
-            _namesakes(sorted(unclear)), lambda e: _sender(e.parts[0]) in unclear
-        )
+        return download.asking(_namesakes(sorted(unclear)), lambda e: is_unclear(e.parts[0]))
     return download
 
 
-def _parse(name: str, apart: bool = False) -> ParsedName | None:
-    """With `apart`, the id tells this file from those of the sender's namesakes."""
+def _parse(name: str) -> ParsedName | None:
+    """Drive adds `(1)` to a second `net - Ana.keras`, whether it is from Ana or her namesake."""
     if _FOLDER in name or not (match := _NAME.fullmatch(name)):
         return None
-    stem, person = match[1], _COPY_NUMBER.sub("", match[2])
+    person = _COPY_NUMBER.sub("", match[2])
     copy = match[2].removeprefix(person)
-    student = Student(f"{stem} - {match[2]}" if apart else person, person, "forms")
-    return ParsedName(student, stem + copy + match[3])
-
-
-def _sender(name: str) -> str:
-    return found.student.name if (found := _parse(name)) else ""
+    return ParsedName(Student(match[2], person, "forms"), match[1] + copy + match[3])
 
 
 def _namesakes(names: list[str]) -> Question:

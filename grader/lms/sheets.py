@@ -205,7 +205,7 @@ class GradeSheet:
                 why = f"this could be {names}" if names else "not in the sheet"
                 self.notes.append(f"{who}: no mark; {why}.")
                 self._zeros_withheld = "some work matches no row of the sheet"
-        if worked and not self.owners:
+        if worked and not (self.owners or request.undecided):
             raise UsageError(
                 f"None of the graded students is in {self._path}. Is it the sheet of this "
                 f"assignment? {' '.join(self.notes[:3])}"

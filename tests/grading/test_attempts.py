@@ -232,6 +232,11 @@ def test_an_undated_file_that_looks_older_replaces_no_mark_unasked(toy, packed, 
 def test_another_download_of_the_same_name_does_not_end_a_wait(toy):
     first = toy.batch({"submissions/owls_101_3108_88413_net.keras": "good"}) / "submissions"
     toy.check(first)
+    (sheet := toy.root / "sheet.csv").write_text("Student,ID,Section,Blobs (1)\nCy C,3108,A,\n")
+    done = grader.export(toy.course, "blobs", "canvas", sheet=sheet, out_of=10)
+    assert (
+        done.skipped[0].startswith("Which Canvas user") and "3108" not in done.files[0].read_text()
+    )
     toy.check(toy.batch({"submissions/bo_77_88000_net.keras": "fair"}) / "submissions")
     assert toy.scores() == {"bo_77": 4, "owls_101": None, "owls_101_3108": None}
     (toy.root / "moved").mkdir()

@@ -147,8 +147,14 @@ def test_gradescope_gives_each_of_a_team_the_file(take):
         take({"submission_metadata.yml": b"a: [", "submission_1/n.keras": M})
 
 
-@pytest.mark.parametrize("second", ["net - Ana Silva (1)", "trains - Ana Silva"])
-def test_forms_namesakes_are_told_by_the_roster_or_asked_about(take, second):
+@pytest.mark.parametrize(
+    ("second", "namesakes"),
+    [
+        ("net - Ana Silva (1)", {"Ana Silva", "Ana Silva (1)"}),
+        ("trains - Ana Silva", {"net - Ana Silva", "trains - Ana Silva"}),
+    ],
+)
+def test_forms_namesakes_are_told_by_the_roster_or_asked_about(take, second, namesakes):
     files = {"net - Ana Silva.keras": M, f"{second}.keras": outline(1), "net - Bo Lind.keras": M}
     unclear = take(files)
     [question] = unclear.questions
@@ -157,7 +163,7 @@ def test_forms_namesakes_are_told_by_the_roster_or_asked_about(take, second):
     for known in ({"roster": one}, {"answers": {question.key: "same"}}):
         assert ids(take(files, **known)) == ["Ana Silva", "Bo Lind"]
     for known in ({"roster": two}, {"answers": {question.key: "different"}}):
-        assert set(ids(take(files, **known))) == {"net - Ana Silva", second, "Bo Lind"}
+        assert set(ids(take(files, **known))) == {*namesakes, "Bo Lind"}
 
 
 def test_names_that_are_canvas_names_only_if_the_instructor_says_so(take):
