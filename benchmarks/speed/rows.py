@@ -2,14 +2,13 @@
 
 import csv
 import os
-import re
 import shutil
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import cycle, islice, product
+from itertools import cycle, islice
 from pathlib import Path
 from zipfile import ZipFile
 
@@ -22,10 +21,8 @@ from benchmarks.speed.classes import (
     class_folder,
     fresh_course,
     inputs_file,
-    release_data,
 )
 from benchmarks.speed.measure import Run, measure
-from grader.course import Course
 
 HERE = Path(__file__).parent
 SCRATCH = WORK / "scratch"
@@ -159,11 +156,24 @@ def _canvas_gradebook(count: int) -> Path:
     return path
 
 
+def _graded_large_class() -> None:
+    """Make a course with the large class and a manual item. Its models are run only once ever."""
+    kept, book = WORK / f"{LARGE_CLASS}.sqlite", SCRATCH / ".grader" / "gradebook.sqlite"
+    if not kept.exists():
+        _in_new_course(GRADER, "check", class_folder(LARGE_CLASS), "-a", "iris")
+        _statuses("iris", LARGE_COUNT)
+        book.rename(kept)
+    shutil.rmtree(SCRATCH, ignore_errors=True)
+    fresh_course(SCRATCH)
+    shutil.copy(kept, book)
+    with (SCRATCH / "assignments" / "iris" / "assignment.toml").open("a") as spec:
+        spec.write(MANUAL_ITEM)
+
+
 def _large_class_commands(count: int = LARGE_COUNT) -> Iterator[Timing]:
     """Each run changes a mark or writes a file anew, so that no repeat finds its work done."""
-    check = [GRADER, "check", _submissions(LARGE_CLASS, count), "-a", "iris"]
-    _in_new_course(*check)
-    _statuses("iris", count)
+    _graded_large_class()
+    measure([GRADER, "check", "-a", "iris"], SCRATCH)
     marks, canvas = cycle((1, 2, 3)), _canvas_gradebook(count)
 
     def override() -> Run:
@@ -177,36 +187,38 @@ def _large_class_commands(count: int = LARGE_COUNT) -> Iterator[Timing]:
         shutil.rmtree(out, ignore_errors=True)
         return measure([GRADER, "export", "iris", "--out", out, *options], SCRATCH)
 
-    def import_marks() -> Run:
+    def import_marks(students: int) -> Run:
         mark, sheet = next(marks), SCRATCH / "marks.csv"
-        rows = (f"student{number:04},report,{mark},Clear.,marker\n" for number in range(count))
+        comment = os.urandom(8).hex()
+        rows = (f"student{n:04},report,{mark},{comment} {n},marker\n" for n in range(students))
         sheet.write_text("student,item,points,comment,marker\n" + "".join(rows))
         return measure([GRADER, "marks", "import", "iris", sheet, "--replace"], SCRATCH)
 
+    note = partial(_statuses, "iris", count)
+    for students in (count, 5):
+        once = partial(import_marks, students)
+        yield Timing(f"grader marks import, {students:,} rows", once, note=note)
     yield Timing("grader override", override)
     yield Timing("grader export --to canvas", partial(export, "--to", "canvas", "--sheet", canvas))
     yield Timing("grader export --to xlsx", partial(export, "--to", "xlsx"))
-    with (SCRATCH / "assignments" / "iris" / "assignment.toml").open("a") as spec:
-        spec.write(MANUAL_ITEM)
-    measure(check, SCRATCH)
-    yield Timing("grader marks import, a mark for everyone", import_marks)
 
 
 def _term(count: int = 300) -> Iterator[Timing]:
-    """Nine assignments in one gradebook: three each on the trains, MNIST and Iris data.
+    """A third of a term: an assignment each on the trains, MNIST and Iris data.
 
     A class with too few models is repeated. Each file is made distinct by its zip comment, so that
-    the gradebook cannot share what it stores between students or assignments.
+    the gradebook cannot share what it stores between students. It shares nothing between
+    assignments, so three on each data set take three times the room.
     """
 
-    def check(name: str, assignment: str) -> Run:
+    def check(name: str) -> Run:
         folder = WORK / "subsets" / "term"
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
         for number, model in enumerate(islice(cycle(sorted(class_folder(name).iterdir())), count)):
             with ZipFile(shutil.copy(model, folder / f"student{number:04}.keras"), "a") as copy:
-                copy.comment = f"{assignment} {number}".encode()
-        run = measure([GRADER, "check", folder, "-a", assignment], SCRATCH)
+                copy.comment = str(number).encode()
+        run = measure([GRADER, "check", folder, "-a", CLASSES[name].assignment], SCRATCH)
         shutil.rmtree(folder)
         return run
 
@@ -217,21 +229,10 @@ def _term(count: int = 300) -> Iterator[Timing]:
 
     shutil.rmtree(SCRATCH, ignore_errors=True)
     fresh_course(SCRATCH)
-    for name, week in product(TERM, (1, 2, 3)):
-        assignment = _same_data_again(CLASSES[name].assignment, week)
-        once = partial(check, name, assignment)
-        yield Timing(f"grader check -a {assignment}", once, note=partial(size, assignment))
-
-
-def _same_data_again(original: str, week: int) -> str:
-    """Add and release an assignment that differs from the original only in its name."""
-    name, folder = f"{original}-{week}", SCRATCH / "assignments"
-    text = (folder / original / "assignment.toml").read_text()
-    text = re.sub(r"(?m)^\[data.*\n(?:[^\[\n].*\n|\n)*", "", text)
-    (folder / name).mkdir()
-    (folder / name / "assignment.toml").write_text(f'{text}\n[data]\nsame_as = "{original}"\n')
-    release_data(Course(SCRATCH), name)
-    return name
+    for name in TERM:
+        assignment = CLASSES[name].assignment
+        note = partial(size, assignment)
+        yield Timing(f"grader check -a {assignment}", partial(check, name), note=note)
 
 
 def _class_row(name: str, title: str, target: str) -> tuple[str, Row]:
@@ -260,7 +261,7 @@ ROWS = dict(
     "amend": Row(
         "Commands on 5,000 students", "2 s, aim 1 s", _large_class_commands, (LARGE_CLASS,), 3
     ),
-    "term": Row("A term's gradebook, 9 × 300 students", "none", _term, TERM),
+    "term": Row("A third of a term's gradebook, 3 × 300 students", "none", _term, TERM),
     "start": Row("Starting", "0.3 s, aim 0.15 s", partial(_commands, "--help", "list"), _TRAINS, 9),
     "release": Row("A handout", "3 s, aim 1.5 s", partial(_commands, "release trains"), _TRAINS, 3),
     "notebooks-train": Row("Notebooks that train", "15×, aim 30×", partial(_notebooks, True), ()),
