@@ -102,6 +102,8 @@ class Grade:
     alerts: tuple[str, ...] = ()
     work: dict[str, ItemWork | None] = field(default_factory=dict)
     """For a document, each manual item by name. None where it has no bearing on the item."""
+    provisional: bool = False
+    """Whether the model's file, which was not at hand, could change it. It is redone with that."""
 
 
 @dataclass(frozen=True)
@@ -252,6 +254,10 @@ class Book:
         with self.database.transaction():
             self.marks.put(mark.key, mark)
             self.mark_history.add(mark)
+
+    def version(self) -> tuple[int, int]:
+        """It changes with any record of the class, any decision and any mark."""
+        return journal.changes(self.database, self.assignment), self.mark_history.last()
 
     def attempts_by_student(self) -> dict[str, list[Attempt]]:
         """Each student's are in the order of import."""

@@ -144,6 +144,10 @@ class MarkHistory:
             statement = "DELETE FROM mark_history WHERE assignment=? AND student=?"
             self.database.run(statement, self.assignment, student)
 
+    def last(self) -> int:
+        query = "SELECT coalesce(max(number), 0) FROM mark_history WHERE assignment=?"
+        return int(self.database.run(query, self.assignment)[0][0])
+
     def unpublished(self) -> Unpublished:
         query = "SELECT number, student FROM mark_history WHERE assignment=? AND NOT published"
         rows = dict(self.database.run(query, self.assignment))

@@ -205,7 +205,7 @@ class Check:
         for attempt in regrade(grader, classlist, files, self.progress, code) if grader else ():
             if attempt.student in classlist.people.students:  # While the workers carry on.
                 written[attempt.student] = classlist.standing(attempt.student)
-                publisher.reports.write_student(written[attempt.student])
+                publisher.write_student(written[attempt.student])
         pairs = grader.similar_pairs(_counting_files(classlist)) if grader else []
         book.similarity.put("", [p for p in pairs if not _are_teammates(classlist, p)] or None)
 

@@ -168,11 +168,10 @@ class Grader:
             except Exception as error:
                 cause = str(error) if isinstance(error, WorkerError) else f"Grader fault: {error!r}"
                 result, alerts = not_graded(self.assignment), (cause,)
-            # Without a stamp, a result that the file could change is redone once the file is back.
-            stamp = "" if file is None and (model.outdated or model.lacked_file) else self.stamp
+            provisional = file is None and (model.outdated or model.lacked_file)
         hashes = {"model": file_hash, **self._hashes} | ({"code": code.hash} if code else {})
         result = replace(result, hashes=hashes)
-        return Grade(result, stamp, alerts)
+        return Grade(result, self.stamp, alerts, provisional=provisional)
 
     def similar_pairs(self, file_hashes: dict[str, str]) -> list[Pair]:
         """The students whose files, given by hash, may be copies of each other or the solution."""

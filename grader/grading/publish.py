@@ -79,19 +79,14 @@ class Graded:
 class Publisher:
     """Writes one assignment's reports under `out`."""
 
-    def __init__(
-        self,
-        course: Course,
-        assignment: Assignment,
-        out: Path | None,
-        dataset: Dataset | None = None,
-    ) -> None:
+    def __init__(self, course: Course, assignment: Assignment, out: Path | None) -> None:
         self.course, self.assignment = course, assignment
         self.out = out or course.root / "reports"
         self.folder = self.out / assignment.id
-        self.dataset = dataset or released_dataset(course, assignment)
+        self.dataset = released_dataset(course, assignment)
         salt = digest("leaderboard", course.secret()).encode()
         self.reports = Reports(self.folder, assignment, self.dataset, salt)
+        self._written: set[str] = set()
 
     def grader(self, database: Database, pool: Workers | None) -> Grader | None:
         """None where no model is handed in."""
@@ -105,16 +100,23 @@ class Publisher:
         before: Sequence[Standing],
         students: Iterable[str],
         remarks: Sequence[str] = (),
+        *,
+        only_if_changed: bool = False,
     ) -> tuple[Graded, list[str]]:
         """Write the reports of `students` and the tables of the class and the course.
 
-        Reports that marks or a new deadline have outdated are written too. This also
-        returns a line for each other assignment that the course table has out of date.
+        Reports that marks or a changed spec have outdated are written too. With
+        `only_if_changed`, the class's own files are left alone if they are known to be current.
+        This also returns a line for each other assignment that the course table has out of date.
         """
         book, people = classlist.book, classlist.people
         now = {key: classlist.standing(key) for key in people.students}
+        # A deadline, for one, changes scores with no rescoring, so nothing else would show it.
+        spec = self.assignment.model_dump_json(exclude={"folder"}), self.assignment.local_title
+        sources, earlier = [digest(spec), digest(classlist.version)], self.reports.sources()
+        new_spec = bool(earlier) and earlier[0] != sources[0]
         in_full = classlist.with_page_details()
-        affected = [in_full(now[key]) for key in self._outdated(classlist, students)]
+        affected = [in_full(now[key]) for key in self._outdated(classlist, students, new_spec)]
         remove_student(self.folder, *({s.student.id for s in before} - now.keys()))
 
         everyone, questions = list(now.values()), classlist.questions()
@@ -125,7 +127,10 @@ class Publisher:
         asked = [question_lines(self.assignment.id, question) for question in questions]
         pairs = book.similarity.get() or []
         self.reports.write_students(affected)
-        self.reports.write_class(everyone, notes, pairs, asked, files, set_aside, people.answers)
+        if affected or sources != earlier or not only_if_changed:
+            answers = people.answers
+            self.reports.write_class(everyone, notes, pairs, asked, files, set_aside, answers)
+            self.reports.note_sources(sources)
         left_out = publish_course_table(
             self.course, book.database, self.out, {self.assignment.id: everyone}
         )
@@ -150,11 +155,20 @@ class Publisher:
             in_full=in_full,
         ), left_out
 
-    def _outdated(self, classlist: ClassList, students: Iterable[str]) -> list[str]:
+    def write_student(self, standing: Standing) -> None:
+        """Write one report ahead of `publish`."""
+        self.reports.write_student(standing)
+        self._written.add(standing.student.id)
+
+    def _outdated(self, classlist: ClassList, students: Iterable[str], new_spec: bool) -> list[str]:
         """Those of `students` who are in the class, and all others whose reports are behind."""
         people, marked = classlist.people, classlist.unpublished.students
-        everyone = "" in marked or self.reports.have_other_rules()
-        behind = (k for k in people.students if everyone or {k, people.uploader(k)} & marked)
+        behind = (
+            key
+            for key in people.students
+            if not marked.isdisjoint(("", key, people.uploader(key)))
+            or (new_spec and key not in self._written)
+        )
         return [key for key in dict.fromkeys([*students, *behind]) if key in people.students]
 
 

@@ -44,7 +44,7 @@ def current_class(course: Course, assignment: str) -> Graded:
         rescored = {attempt.student for attempt in attempts}
         people = classlist.people
         students = [key for key in people.students if people.uploader(key) in rescored]
-        return publisher.publish(classlist, before, students)[0]
+        return publisher.publish(classlist, before, students, only_if_changed=not may_change)[0]
 
 
 def regrade(
@@ -72,6 +72,8 @@ def regrade(
 
     # The same model may have come back with its code, or with other code.
     again = {n for n in finders if n in earlier and needs_code(earlier[n].result)}
+    here = (a.number for a in classlist.people.all_attempts() if a.file_hash in files)
+    again |= {n for n in here if n in earlier and earlier[n].provisional}
     todo = _outdated(classlist, ("model",), grader.stamp, again)
     return _record_grades(classlist, todo, grade, grader.pool, progress)
 
@@ -97,7 +99,7 @@ def _outdated(
         finished = grade is not None and grade.result.status not in ("error", "pending")
         return finished and grade is not None and grade.stamp == stamp
 
-    attempts = (a for theirs in classlist.people.attempts.values() for a in theirs)
+    attempts = classlist.people.all_attempts()
     return [attempt for attempt in attempts if attempt.part in parts and not is_current(attempt)]
 
 

@@ -56,6 +56,9 @@ class People:
         }
         self.directory = Directory([*self.students.values(), *self.teams.values()])
 
+    def all_attempts(self) -> list[Attempt]:
+        return [attempt for theirs in self.attempts.values() for attempt in theirs]
+
     def uploader(self, student: str) -> str:
         """The id under which this student's work was handed in."""
         return self.team_of.get(student, student)
@@ -88,6 +91,7 @@ class ClassList:
 
     def read_decisions(self) -> None:
         """Take in the overrides, extensions and marks as they are now."""
+        self.version = self.book.version()
         self.problems = list(self.people.problems)
         self.overrides = dict(self._owned(self.book.overrides.all().values(), "mark"))
         self._dues: dict[str, list[datetime]] = {}

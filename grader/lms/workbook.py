@@ -24,18 +24,18 @@ def export(request: ExportRequest) -> Export:
     sheet = book.active
     sheet.title = "Grades"
     sheet.append([*header, *details])
+    widths = [len(name) for name in (*header, *details)]
     for i, values in enumerate(rows, 2):
-        for j, value in enumerate(values, 1):
-            cell = sheet.cell(i, j)
-            if not isinstance(value, str):
-                cell.value = value
-            elif value:
-                cell.value = ILLEGAL_CHARACTERS_RE.sub("\ufffd", value)
+        for j, value in enumerate(values):
+            if isinstance(value, str) and value:
+                cell = sheet.cell(i, j + 1, ILLEGAL_CHARACTERS_RE.sub("\ufffd", value))
                 cell.data_type = "s"  # Or else a leading `=` makes it a formula.
-    for column in sheet.columns:
-        column[0].font = Font(bold=True)
-        longest = max(len(cell.value) for cell in column if isinstance(cell.value, str))
-        sheet.column_dimensions[column[0].column_letter].width = min(longest, 50) + 4
+                widths[j] = max(widths[j], len(value))
+            elif value not in (None, ""):
+                sheet.cell(i, j + 1, value)
+    for cell, width in zip(sheet[1], widths, strict=True):
+        cell.font = Font(bold=True)
+        sheet.column_dimensions[cell.column_letter].width = min(width, 50) + 4
     sheet.freeze_panes = "B2"
     sheet.auto_filter.ref = sheet.dimensions
     buffer = io.BytesIO()

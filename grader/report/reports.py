@@ -23,7 +23,8 @@ from grader.report.student import student_page
 from grader.spec import Assignment
 from grader.tables.rows import write_csv
 
-_RULES = ".rules.json"
+_SOURCES = ".sources"
+_CLASS_FILES = ("grades.csv", "similarity.csv", "index.html")
 _BATCH = 100
 """Fewer reports than this are not worth another process."""
 _to_json = json.JSONEncoder(allow_nan=False, check_circular=False).encode
@@ -39,19 +40,10 @@ class Reports:
         self._assignment = assignment
         self._figures = Figures(dataset, assignment.data.public) if dataset else None
         self._names = Names(folder)
-        self._rules = assignment.model_dump_json(include={"deadline", "attempts"})
         self._salt = salt if assignment.leaderboard and assignment.has_model else b""
 
     def page(self, standing: Standing) -> str:
         return self._page(standing).encode(errors="replace").decode()
-
-    def have_other_rules(self) -> bool:
-        """Whether they were written under another deadline, or rule for which attempt counts.
-
-        These change scores without any rescoring, so nothing else says that the pages are behind.
-        """
-        path = self._folder / _RULES
-        return path.exists() and path.read_bytes() != self._rules.encode()
 
     def write_student(self, standing: Standing) -> None:
         record = {"assignment": self._assignment.id}
@@ -97,11 +89,20 @@ class Reports:
         found = topics(assignment.id, standings, notes, pairs, dismissed)
         overview = overview_page(assignment, rows, found, questions, files, set_aside)
         _write(folder / "index.html", overview)
-        _write(folder / _RULES, self._rules)
         if self._salt:
             _write(folder / "leaderboard.html", leaderboard_page(assignment, standings, self._salt))
         else:
             (folder / "leaderboard.html").unlink(missing_ok=True)
+
+    def sources(self) -> list[str]:
+        """Return what `note_sources` was last given, or nothing if a file of the class is gone."""
+        if not all((self._folder / name).exists() for name in (*_CLASS_FILES, _SOURCES)):
+            return []
+        return (self._folder / _SOURCES).read_text("ascii", "replace").split()
+
+    def note_sources(self, hashes: Sequence[str]) -> None:
+        """Record what the reports were written from, so that a later command can tell their age."""
+        _write(self._folder / _SOURCES, "\n".join(hashes))
 
     def _page(self, standing: Standing) -> str:
         return student_page(standing, self._assignment, self._figures, self._pseudonym(standing))
@@ -116,7 +117,7 @@ class Reports:
 def remove_class(folder: Path) -> None:
     """Delete an assignment's reports, and their folder unless it holds something else."""
     shutil.rmtree(folder / STUDENTS, ignore_errors=True)
-    for name in ("grades.csv", "similarity.csv", "index.html", "leaderboard.html", _RULES):
+    for name in (*_CLASS_FILES, "leaderboard.html", _SOURCES):
         (folder / name).unlink(missing_ok=True)
     with suppress(OSError):
         folder.rmdir()

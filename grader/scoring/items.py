@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from grader.base.i18n import Message
 from grader.scoring.result import CheckResult, Finding, Result
@@ -19,7 +20,11 @@ def item_result(
     comment: str = "",
 ) -> CheckResult:
     """The check is met if it earns all its points."""
-    result = CheckResult(
+    named: dict[str, Any] = {}
+    if isinstance(check, Item):
+        kind = "manual" if isinstance(check, ManualCheck) else "exercise"
+        named = {"item": check.item, "kind": kind}
+    return CheckResult(
         name=name_of(check),
         requirement=requirement_of(check),
         measured=measured,
@@ -29,11 +34,8 @@ def item_result(
         max_points=check.points,
         comment=comment,
         details=tuple(details),
+        **named,
     )
-    if not isinstance(check, Item):
-        return result
-    by_hand = isinstance(check, ManualCheck)
-    return replace(result, item=check.item, kind="manual" if by_hand else "exercise")
 
 
 def waiting(check: Check, reason: Message) -> CheckResult:

@@ -1,7 +1,9 @@
 """The top level of `assignment.toml`."""
 
 import re
+from collections.abc import Mapping
 from datetime import date, datetime, time
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, available_timezones
@@ -124,7 +126,14 @@ class Assignment(SpecTable):
     weight: Annotated[NonNegativeFloat, Field(exclude=True)] = 1
     """What the score is multiplied by in the course total."""
 
-    @property
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """Pydantic would also copy the cached properties, which `update` may have made wrong."""
+        copy = super().model_copy(update=update, deep=deep)
+        for name in vars(copy).keys() - type(self).model_fields.keys():
+            del vars(copy)[name]
+        return copy
+
+    @cached_property
     def documents(self) -> tuple[str, ...]:
         """What students hand in beside any model."""
         wanted: set[str] = set()
@@ -137,11 +146,11 @@ class Assignment(SpecTable):
     def has_model(self) -> bool:
         return bool(self.task)
 
-    @property
+    @cached_property
     def model_checks(self) -> tuple[Check, ...]:
         return tuple(check for check in self.checks if not isinstance(check, Item))
 
-    @property
+    @cached_property
     def items(self) -> tuple[Item, ...]:
         """The exercises, and what a person marks."""
         return tuple(check for check in self.checks if isinstance(check, Item))
@@ -160,7 +169,7 @@ class Assignment(SpecTable):
         """The title that handouts and reports show."""
         return getattr(self.titles, self.language) or self.title
 
-    @property
+    @cached_property
     def max_score(self) -> float:
         return round(sum(check.points for check in self.checks), 2)
 

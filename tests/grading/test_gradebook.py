@@ -9,6 +9,7 @@ import grader
 from grader.base.errors import UsageError
 from grader.gradebook import Attempt, gradebook_path, open_gradebook, schema
 from grader.grading.attempts import days_late
+from grader.grading.regrade import current_class
 from grader.spec.assignment import Deadline
 from tests.grading.toy import DEADLINE, Toy
 
@@ -56,6 +57,34 @@ def test_a_new_engine_reruns_the_files_at_hand_and_keeps_the_rest(toy, monkeypat
     assert toy.scores() == {"ana": 10, "bo": 4}
     with open_gradebook(toy.course) as database:
         assert len(database.run("SELECT DISTINCT details ->> 'setup' FROM models")) == 2
+    assert current_class(toy.course, "blobs").affected == []  # Nobody is rescored a second time.
+    toy.check({"bo.keras": "fair"})
+    with open_gradebook(toy.course) as database:
+        assert len(database.run("SELECT DISTINCT details ->> 'setup' FROM models")) == 1
+
+
+def test_no_page_stays_behind_a_changed_deadline(toy):
+    toy.edit("", DEADLINE)
+    toy.check(blackboard("bo", "2027-03-28-09-00-00", "good"))
+    toy.check({"ana.keras": "good"})
+    assert toy.report("bo")["score"] == 9
+    toy.edit("2027-03-27", "2027-03-30")
+    grader.override(toy.course, "blobs", "ana", 5, "Oral exam")
+    assert toy.report("bo")["score"] == 10 and toy.grades()["bo"]["score"] == "10.0"
+
+
+def test_an_export_writes_the_class_files_only_if_they_are_behind(toy):
+    toy.check({"ana.keras": "good"})
+    table = toy.root / "reports/blobs/grades.csv"
+    written = table.stat().st_ino
+    grader.export(toy.course, "blobs", "xlsx")
+    assert table.stat().st_ino == written
+    grader.override(toy.course, "blobs", "ana", 5, "Oral exam", out=toy.root / "elsewhere")
+    grader.export(toy.course, "blobs", "xlsx")
+    assert toy.grades()["ana"]["score"] == "5.0"
+    table.unlink()
+    grader.export(toy.course, "blobs", "xlsx")
+    assert table.exists()
 
 
 def test_an_override_survives_regrading_and_is_flagged_by_a_newer_file(toy):

@@ -19,6 +19,9 @@ def test_a_stored_course_opens_whole(backup, tmp_path, toy_models):
     toy = Toy(grader.restore(backup, tmp_path), toy_models)
     assert toy.scores() == SCORES
     assert toy.standing("twice").attempts == 2
+    result = toy.standing("extended").result
+    assert [layer.kind for layer in result.summary.layers] == ["Dense"]
+    assert sum(map(sum, result.confusion)) == result.performance["validation"].examples
     toy.edit("points = 4", "points = 5")
     toy.check({"new.keras": "good"})
     assert toy.scores() == SCORES | {"twice": 5, "new": 10}

@@ -17,8 +17,9 @@ from tests.grading.toy import DEADLINE, Toy
 
 
 def everything(toy):
-    """The reports, and the gradebook's rows other than its cache and its counters."""
+    """The reports and the gradebook's rows, other than the cache and the counters of changes."""
     files = {p: p.read_bytes() for p in toy.root.glob("reports/**/*") if p.is_file()}
+    del files[toy.root / "reports/blobs/.sources"]
     with closing(sqlite3.connect(gradebook_path(toy.course))) as connection:
         rows = sorted(connection.iterdump())
     return files, [
