@@ -23,6 +23,8 @@ from benchmarks.speed.classes import (
     inputs_file,
 )
 from benchmarks.speed.measure import Run, measure
+from grader.handout.build import build
+from grader.handout.versions import record_lesson
 
 HERE = Path(__file__).parent
 SCRATCH = WORK / "scratch"
@@ -164,10 +166,11 @@ def _graded_large_class() -> None:
         _statuses("iris", LARGE_COUNT)
         book.rename(kept)
     shutil.rmtree(SCRATCH, ignore_errors=True)
-    fresh_course(SCRATCH)
+    course = fresh_course(SCRATCH)
     shutil.copy(kept, book)
     with (SCRATCH / "assignments" / "iris" / "assignment.toml").open("a") as spec:
         spec.write(MANUAL_ITEM)
+    record_lesson(course, "iris", build(course, course.assignment("iris")).cells)  # As released.
 
 
 def _large_class_commands(count: int = LARGE_COUNT) -> Iterator[Timing]:

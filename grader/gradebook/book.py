@@ -255,9 +255,12 @@ class Book:
             self.marks.put(mark.key, mark)
             self.mark_history.add(mark)
 
-    def version(self) -> tuple[int, int]:
-        """It changes with any record of the class, any decision and any mark."""
-        return journal.changes(self.database, self.assignment), self.mark_history.last()
+    def version(self) -> tuple[int, ...]:
+        """It changes with any record of the class, any grade, any decision and any mark."""
+        # SQLite numbers a row that replaces another after all that were there, that one included.
+        query = "SELECT coalesce(max(rowid), 0) FROM grades WHERE assignment=?"
+        [(last_grade,)] = self.database.run(query, self.assignment)
+        return journal.changes(self.database, self.assignment), last_grade, self.mark_history.last()
 
     def attempts_by_student(self) -> dict[str, list[Attempt]]:
         """Each student's are in the order of import."""

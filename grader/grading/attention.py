@@ -9,7 +9,7 @@ from grader.exercises.answers import NotebookCell, read_notebook
 from grader.gradebook import Answer, Book, journal, lock, open_gradebook
 from grader.gradebook.standing import Standing
 from grader.grading.publish import Publisher, class_notes
-from grader.grading.standings import ClassList
+from grader.grading.standings import ClassList, no_garbage_collection
 from grader.report.attention import Topic, name_identical_files, topics
 from grader.roster.questions import Choice, Question
 
@@ -29,6 +29,7 @@ class Attention:
         return len(self.questions) + sum(len(topic.items) for topic in self.topics)
 
 
+@no_garbage_collection()
 def attention(course: Course, assignment: str) -> Attention:
     """The same items that the overview lists."""
     with open_gradebook(course) as database:

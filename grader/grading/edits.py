@@ -1,7 +1,7 @@
 """What an instructor changes after a check: overrides, extensions, answers and undoing."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
@@ -27,7 +27,7 @@ from grader.gradebook.standing import Standing
 from grader.grading.course_marks import publish_course_table
 from grader.grading.publish import Change, Graded, Publisher, run_lock
 from grader.grading.run import Progress, open_pool
-from grader.grading.standings import ClassList, People, Record
+from grader.grading.standings import ClassList, People, Record, no_garbage_collection
 from grader.report import remove_class
 from grader.roster import Directory
 from grader.roster.questions import Question
@@ -124,6 +124,7 @@ def extend(
     return _edit_student(course, assignment, student, "extend", record, out)
 
 
+@no_garbage_collection()
 def _edit_student(
     course: Course,
     assignment: str,
@@ -157,6 +158,7 @@ def _replace_record(
     table.put(person.id, record)
 
 
+@no_garbage_collection()
 def open_questions(course: Course, assignment: str) -> list[Question]:
     """The questions that keep students of this assignment without a mark."""
     with open_gradebook(course) as database:
@@ -196,7 +198,7 @@ def answer(
                 classlist = ClassList(book, spec, earlier.grades)
                 if choice not in values and asked in classlist.questions():
                     raise problem
-            graded = publisher.publish(classlist, before, _differing(before, classlist))[0]
+            graded = publisher.publish(classlist, before)[0]
 
         # Files that could not be sorted by student were never graded, so they are read again.
         for download in classlist.people.waiting:
@@ -230,6 +232,7 @@ def import_data(course: Course, assignment: str, path: Path) -> str:
     return done
 
 
+@no_garbage_collection()
 def undo(course: Course, *, progress: Progress | None = None) -> Undone:
     """Take back the last check, override, extension, answer or import. Repeat it to go further."""
     with run_lock(course, progress), open_gradebook(course) as database, lock(course, "reports"):
@@ -263,23 +266,19 @@ def _put_back(course: Course, files: dict[str, str | None]) -> None:
             write_atomically(course.root / name, content)
 
 
-def find_student(directory: Directory, text: str) -> Student:
+def find_student(directory: Directory, text: str, suggest: bool = True) -> Student:
     found = directory.named(text)
     if len(found) > 1:
         ids = ", ".join(f"`{student.id}`" for student in found)
         raise UsageError(f"`{text}` could be any of {ids}. Give the id.")
     if not found:
-        names = [name for s in directory.students for name in (s.id, s.name, s.email) if name]
+        names = (name for s in directory.students for name in (s.id, s.name, s.email) if name)
+        hint = did_you_mean(text, names) if suggest else ""
         raise UsageError(
             f"The gradebook has no student `{text}` here. A student is added by `grader check`, "
-            f"through their file or `--roster`. {did_you_mean(text, names)}"
+            f"through their file or `--roster`. {hint}"
         )
     return found[0]
-
-
-def _differing(before: Sequence[Standing], classlist: ClassList) -> Iterable[str]:
-    earlier = {standing.student.id: standing for standing in before}
-    return [s.student.id for s in classlist.standings() if earlier.get(s.student.id) != s]
 
 
 def standings_if_any(course: Course, book: Book) -> list[Standing]:
@@ -304,4 +303,4 @@ def republish(
         classlist, publisher = ClassList(book, spec), Publisher(course, spec, out)
     except UsageError as error:
         return [], [f"The class files in {folder} could not be brought up to date: {error}"]
-    return publisher.publish(classlist, before, _differing(before, classlist))[0].changes, []
+    return publisher.publish(classlist, before)[0].changes, []

@@ -14,7 +14,7 @@ from grader.gradebook.marks import Mark
 from grader.grading.edits import find_student
 from grader.grading.marking import require_points, work_for
 from grader.grading.publish import Graded, Publisher
-from grader.grading.standings import ClassList
+from grader.grading.standings import ClassList, no_garbage_collection
 from grader.spec import Assignment
 from grader.spec.checks import Item, ManualCheck
 from grader.tables import values
@@ -24,6 +24,8 @@ COLUMNS = ("student", "item", "points", "comment", "marker")
 _OTHER_HEADINGS = {"comments": "comment", "feedback": "comment", "question": "item"}
 _OTHER_HEADINGS |= {"score": "points", "mark": "points", "grader": "marker"}
 _REPLACE = "pass `--replace`"
+_MOST_SUGGESTIONS = 10
+"""Finding the nearest name takes a look at the whole class, so later rows get none."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class _Row:
     """Whether it has more cells than the header."""
 
 
+@no_garbage_collection()
 def export_marks(course: Course, assignment: str, path: Path | None = None) -> Path:
     """Write a row for each mark that was given, and one with blank points for each that waits."""
     spec = _with_items(course, assignment)
@@ -80,6 +83,7 @@ def export_marks(course: Course, assignment: str, path: Path | None = None) -> P
     return path
 
 
+@no_garbage_collection()
 def import_marks(
     course: Course, assignment: str, path: Path, *, overwrite: bool = False, out: Path | None = None
 ) -> Imported:
@@ -129,7 +133,7 @@ class _Importer:
         found: dict[str, tuple[_Row, Mark, str]] = {}
         for row in rows:
             try:
-                mark, key = self._mark(row)
+                mark, key = self._mark(row, suggest=len(problems) < _MOST_SUGGESTIONS)
                 first_row, first, _ = found.setdefault(mark.key, (row, mark, key))
                 if first.points != mark.points:
                     raise UsageError(
@@ -152,7 +156,7 @@ class _Importer:
             raise UsageError("\n".join([f"Nothing was imported from {self.path}.", *lines]))
         return marks
 
-    def _mark(self, row: _Row) -> tuple[Mark, str]:
+    def _mark(self, row: _Row, suggest: bool) -> tuple[Mark, str]:
         """Also returns a student whose mark it is: the one named, or a member of the team."""
         people = self.classlist.people
         if row.overflows:
@@ -160,7 +164,8 @@ class _Importer:
         if not row.student:
             raise UsageError("It names no student.")
         check = self._check(row.item)
-        student = people.students.get(row.student) or find_student(people.directory, row.student)
+        student = people.students.get(row.student)
+        student = student or find_student(people.directory, row.student, suggest)
         if not row.points:
             raise UsageError("It has a comment, but no points.")
         readings = (values.number(row.points, mark) for mark in (".", ","))

@@ -1,7 +1,7 @@
 """Writing what the gradebook holds as reports. Nothing here runs a model or records an attempt."""
 
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -24,7 +24,7 @@ from grader.gradebook.standing import Standing
 from grader.grading.course_marks import is_out_of_date, publish_course_table
 from grader.grading.grade import Grader, digest
 from grader.grading.run import Progress
-from grader.grading.standings import ClassList, question_lines
+from grader.grading.standings import ClassList, no_garbage_collection, question_lines
 from grader.report import (
     FileCounts,
     Reports,
@@ -94,19 +94,22 @@ class Publisher:
             return None
         return Grader.prepare(self.course, self.assignment, self.dataset, database, pool)
 
+    @no_garbage_collection()
     def publish(
         self,
         classlist: ClassList,
         before: Sequence[Standing],
-        students: Iterable[str],
+        students: Iterable[str] | None = None,
         remarks: Sequence[str] = (),
         *,
         only_if_changed: bool = False,
     ) -> tuple[Graded, list[str]]:
         """Write the reports of `students` and the tables of the class and the course.
 
-        Reports that marks or a changed spec have outdated are written too. With
-        `only_if_changed`, the class's own files are left alone if they are known to be current.
+        The default is the students whose standing differs from `before`. Reports that marks or a
+        changed spec have outdated are written too. With `only_if_changed`, the class's own files
+        are left alone if they are known to be current.
+
         This also returns a line for each other assignment that the course table has out of date.
         """
         book, people = classlist.book, classlist.people
@@ -115,6 +118,9 @@ class Publisher:
         spec = self.assignment.model_dump_json(exclude={"folder"}), self.assignment.local_title
         sources, earlier = [digest(spec), digest(classlist.version)], self.reports.sources()
         new_spec = bool(earlier) and earlier[0] != sources[0]
+        if students is None:
+            unchanged = {s.student.id for s in before if now.get(s.student.id) == s}
+            students = [key for key in now if key not in unchanged]
         in_full = classlist.with_page_details()
         affected = [in_full(now[key]) for key in self._outdated(classlist, students, new_spec)]
         remove_student(self.folder, *({s.student.id for s in before} - now.keys()))
@@ -172,11 +178,16 @@ class Publisher:
         return [key for key in dict.fromkeys([*students, *behind]) if key in people.students]
 
 
-def standings(course: Course, assignment: str) -> list[Standing]:
-    """The class as the gradebook has it."""
+@no_garbage_collection()
+def standings(
+    course: Course, assignment: str, *, only: Container[str] | None = None
+) -> list[Standing]:
+    """The class as the gradebook has it, or `only` the students with these ids."""
     with open_gradebook(course) as database:
         classlist = ClassList(Book(database, assignment), course.assignment(assignment))
-        return list(map(classlist.with_page_details(), classlist.standings()))
+        in_full = classlist.with_page_details()
+    keys = (key for key in classlist.people.students if only is None or key in only)
+    return [in_full(classlist.standing(key)) for key in keys]
 
 
 def student_pages(course: Course, assignment: str) -> Callable[[Standing], str]:

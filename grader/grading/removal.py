@@ -18,7 +18,7 @@ from grader.gradebook import (
 )
 from grader.grading.edits import find_student, republish, standings_if_any
 from grader.grading.publish import run_lock
-from grader.grading.standings import People
+from grader.grading.standings import People, no_garbage_collection
 from grader.report import remove_student
 from grader.roster import Directory, link, same_person
 from grader.roster.questions import Choice, Question
@@ -32,6 +32,7 @@ class Removal:
     """What may be left of the student."""
 
 
+@no_garbage_collection()
 def remove(
     course: Course, student: str, *, assignment: str | None = None, out: Path | None = None
 ) -> Removal:

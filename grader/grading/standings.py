@@ -1,7 +1,9 @@
 """From the gradebook's records to where each student stands, and what is still to be asked."""
 
+import gc
 import shlex
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
 from typing import TypeVar
@@ -25,6 +27,18 @@ Record = TypeVar("Record", StoredOverride, Extension)
 Parts = dict[str, tuple[History, Verdict]]
 
 
+@contextmanager
+def no_garbage_collection() -> Iterator[None]:
+    """A large class is half a million objects, which Python would search for cycles many times."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
 class People:
     """Who is in one assignment's class: those who handed something in, and the roster's rest."""
 
@@ -45,6 +59,9 @@ class People:
         everyone = uploaders | enrolment.known
         self.teams = {team: everyone.pop(team) for team in enrolment.members}
         self.team_of = {m.id: team for team, members in enrolment.members.items() for m in members}
+        self._members: dict[str, list[str]] = {}
+        for member, team in self.team_of.items():
+            self._members.setdefault(team, []).append(member)
         members = (member for team in enrolment.members.values() for member in team)
         everyone |= {student.id: student for student in (*members, *enrolment.absent)}
         self.held = {student for question in self.questions for student in question.students}
@@ -70,7 +87,7 @@ class People:
 
     def sharing(self, key: str) -> list[str]:
         """The members of this team, or else this one student."""
-        return [s for s, team in self.team_of.items() if team == key] or [key]
+        return self._members.get(key) or [key]
 
 
 class ClassList:
@@ -79,6 +96,7 @@ class ClassList:
     Its results are outlines, which are enough for everything but a student's own report.
     """
 
+    @no_garbage_collection()
     def __init__(
         self, book: Book, assignment: Assignment, grades: dict[int, Grade] | None = None
     ) -> None:
@@ -119,6 +137,7 @@ class ClassList:
         self.grades[attempt.number] = grade
         self._decided.clear()
 
+    @no_garbage_collection()
     def standings(self) -> list[Standing]:
         return [self.standing(key) for key in self.people.students]
 
@@ -279,13 +298,14 @@ class ClassList:
         found = {q.key: q for q in self.people.questions if q.key not in self.people.answers}
         # An answer that names nobody leaves its question open.
         found |= {q.key: q for q in self.people.questions if q.open_ended}
+        students = {key: list(question.students) for key, question in found.items()}
         for key in self.people.students:
             override = self.override_of(key)
             asked = {v.question.key: v.question for _, v in self.parts(key).values() if v.question}
             for question in asked.values() if override is None or override.added else ():
-                earlier = found[question.key].students if question.key in found else ()
-                found[question.key] = replace(question, students=(*earlier, key))
-        return list(found.values())
+                found[question.key] = question
+                students.setdefault(question.key, []).append(key)
+        return [replace(q, students=tuple(students[key])) for key, q in found.items()]
 
     def files(self) -> tuple[int, list[str]]:
         """How many files were graded, and the names of those that wait for an answer."""

@@ -204,7 +204,8 @@ def export(request: ExportRequest) -> Export:
         raise UsageError(f"{request.sheet} is not Canvas's gradebook export: it has no ID column.")
     sheet = GradeSheet(request, request.sheet, listed)
     # The last row above the students holds the maximums, under a label that is translated.
-    above = [n for n in listed.sheet.rows if listed.header < n < min(listed.students)]
+    first = min(listed.students)
+    above = [n for n in listed.sheet.rows if listed.header < n < first]
     points = [sheet.cell(above[-1], i) if above else "" for i in range(len(sheet.header))]
     columns = [
         GradeColumn(i, header, match[1], points[i] if re.search(r"\d", points[i]) else "")

@@ -73,8 +73,7 @@ def compare(assignment: str) -> str:
     topic, item = found[0]
     sides = [
         (standing, cells_html(notebook_of(course, assignment, standing.student.id)))
-        for standing in standings(course, assignment)
-        if standing.student.id in item.students
+        for standing in standings(course, assignment, only=item.students)
     ]
     spec = course.assignment(assignment)
     return page("compare.html", assignment=spec, topic=topic, item=item, sides=sides)
@@ -83,7 +82,7 @@ def compare(assignment: str) -> str:
 @pages.get("/<assignment>/student")
 def student_report(assignment: str) -> Response:
     course = site().course
-    found = [s for s in standings(course, assignment) if s.student.id == request.args.get("id")]
+    found = standings(course, assignment, only=[request.args.get("id", "")])
     if not found:
         abort(404, "There is no such student.")
     html = student_pages(course, assignment)(found[0])

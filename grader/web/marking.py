@@ -14,7 +14,6 @@ from werkzeug import Response
 from grader.base.errors import UsageError
 from grader.gradebook import assignments_in, open_gradebook
 from grader.gradebook.marks import Mark
-from grader.grading.attention import attention
 from grader.grading.marking import Conflict
 from grader.spec import Assignment
 from grader.spec.checks import ManualCheck
@@ -47,7 +46,7 @@ def home() -> str:
         try:
             spec, questions = course.assignment(name), _questions(name)
             if visitor().is_instructor:
-                assignments.append(Progress(spec, questions, attention(course, name).count))
+                assignments.append(Progress(spec, questions, site().open_items(spec)))
             elif questions:
                 assignments.append(Progress(spec, questions, 0))
         except UsageError as error:

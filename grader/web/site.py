@@ -14,8 +14,11 @@ from werkzeug import Response
 
 from grader.base.errors import GraderError
 from grader.course import Course
+from grader.gradebook import Book, open_gradebook
+from grader.grading.attention import attention
 from grader.grading.marking import Marking
 from grader.report.render import environment
+from grader.spec import Assignment
 from grader.web.dealing import Dealer
 from grader.web.links import Link, Links
 from grader.web.question import Answers, Question
@@ -42,6 +45,7 @@ class Site:
         self.marks_changed = Event()
         self._markings: dict[str, Marking] = {}
         self._answers: dict[tuple[str, str], Answers] = {}
+        self._open_items: dict[str, tuple[object, int]] = {}
         self._lock = Lock()
 
     def address_of(self, link: Link) -> str:
@@ -61,6 +65,14 @@ class Site:
         if answers is None or answers.source is not marking.work(item):
             answers = self._answers[assignment, item] = Answers(marking, item, self._alias_key)
         return Question(marking, item, answers)
+
+    def open_items(self, spec: Assignment) -> int:
+        """Count what needs attention. The class is read again only if something has changed."""
+        with open_gradebook(self.course) as database:
+            version = spec, Book(database, spec.id).version()
+        if (known := self._open_items.get(spec.id)) is None or known[0] != version:
+            known = self._open_items[spec.id] = version, attention(self.course, spec.id).count
+        return known[1]
 
     def publish(self) -> None:
         """Rewrite the reports that marks have outdated."""
