@@ -51,6 +51,11 @@ class Database:
                 self._connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
                 yield
 
+    def close(self) -> None:
+        """After an error, another thread may be in a statement, and closing under it crashes."""
+        with self._lock:
+            self._connection.close()
+
     def outlast_power_cuts(self) -> None:
         """Wait for the disk at each commit. That is worth it for what no rerun can bring back."""
         self.run("PRAGMA synchronous = FULL")
@@ -80,11 +85,12 @@ def open_database(path: Path | None) -> Iterator[Database]:
     mode = "EXCLUSIVE" if path and _is_on_network_drive(path) else "NORMAL"
     setup = f"PRAGMA locking_mode = {mode}; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL"
     home = nullcontext(str(path.parent)) if path else TemporaryDirectory(prefix="grader-")
-    with _explaining_errors(path), closing(_connect(path, setup)) as connection, home as folder:
-        connection.execute(f"PRAGMA busy_timeout = {1000 * _SECONDS_TO_WAIT_FOR_A_WRITE}")
-        database = Database(connection, Documents(Path(folder, "documents")))
-        _migrate(database, path)
-        yield database
+    with _explaining_errors(path), home as folder:
+        documents = Documents(Path(folder, "documents"))
+        with closing(Database(_connect(path, setup), documents)) as database:
+            database.run(f"PRAGMA busy_timeout = {1000 * _SECONDS_TO_WAIT_FOR_A_WRITE}")
+            _migrate(database, path)
+            yield database
 
 
 @contextmanager

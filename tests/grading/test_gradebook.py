@@ -1,4 +1,5 @@
 import sqlite3
+import threading
 from contextlib import closing
 from datetime import datetime
 from zoneinfo import ZoneInfo
@@ -183,6 +184,24 @@ def test_a_backup_gives_the_same_grades_elsewhere(toy, tmp_path):
     grader.restore(archive, other.root, replace=True)
     assert other.scores() == toy.scores()
     assert any(b"late" in p.read_bytes() for p in other.root.glob(".grader/replaced/*/.grader/g*"))
+
+
+def test_closing_waits_for_another_threads_transaction(toy):
+    began, closing_soon = threading.Event(), threading.Event()
+
+    def write(database):
+        with database.transaction():
+            began.set()
+            closing_soon.wait()
+            for number in range(1000):
+                database.run("INSERT INTO cache VALUES ('', ?, '')", number)
+
+    with open_gradebook(toy.course) as database:
+        threading.Thread(target=write, args=[database]).start()
+        began.wait()
+        closing_soon.set()
+    with open_gradebook(toy.course) as database:
+        assert database.run("SELECT count(*) FROM cache") == [(1000,)]
 
 
 def test_a_migration_is_applied_whole_or_not_at_all(toy, monkeypatch):

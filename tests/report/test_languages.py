@@ -24,13 +24,18 @@ class Shouting(gettext.NullTranslations):
         return re.sub(r"\{.*?\}|(\w)", lambda m: m[1].upper() if m[1] else m[0], message)
 
 
+def forget_translations():
+    render.environment.cache_clear()
+    i18n._translated.cache_clear()
+
+
 @pytest.fixture
 def catalogue(monkeypatch):
     shouting = Shouting()
     monkeypatch.setattr(i18n, "translations", lambda language: shouting)
-    render.environment.cache_clear()
+    forget_translations()
     yield shouting
-    render.environment.cache_clear()
+    forget_translations()
 
 
 def test_every_word_of_a_student_page_is_translated(curve, catalogue, tmp_path):

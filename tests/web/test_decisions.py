@@ -4,6 +4,7 @@ import grader
 from benchmarks.marking import Server
 from grader.gradebook import Book, open_gradebook
 from grader.integrity.copies import Pair
+from grader.web.site import Site
 from tests.grading.toy import DEADLINE
 
 
@@ -56,3 +57,14 @@ def test_each_decision_takes_one_click(toy, open_tab):
     for _ in range(2):
         grader.undo(toy.course)
     assert "byte for byte" in (toy.root / "reports/blobs/index.html").read_text("utf-8")
+
+
+def test_the_count_of_open_items_follows_every_change(toy):
+    toy.check({"ana/first.keras": "good", "ana/second.keras": "poor"})
+    site, spec = Site(toy.course, "http://localhost"), toy.course.assignment("blobs")
+    waiting = site.open_items(spec)
+    (question,) = grader.open_questions(toy.course, "blobs")
+    grader.answer(toy.course, "blobs", question.key, "first.keras")
+    assert site.open_items(spec) == waiting - 1
+    grader.undo(toy.course)
+    assert site.open_items(spec) == waiting
