@@ -28,7 +28,15 @@ def _r2(p: Predictions) -> float:
     # variance can be rounding noise, so the range tells whether it varies.
     variance = np.where(np.ptp(p.truth, 0) > 0, p.truth.var(0), 0)
     ratio = unexplained / np.where(variance > 0, variance, 1)
-    return float(np.where(variance > 0, 1 - ratio, unexplained == 0).mean())
+    scores = np.where(variance > 0, 1 - ratio, unexplained == 0)
+    if len(scores) > 1 and scores.min() < 0:
+        # A tiny error on a nearly constant target, such as a pixel at a picture's edge, would
+        # outweigh all the targets that do vary. So it scores no less than a constant one.
+        middle = np.median(p.truth, 0)
+        nearly_constant = (np.abs(p.truth - middle) <= 1e-3 * np.abs(middle)).mean(0) >= 0.95
+        if not nearly_constant.all():
+            scores = np.where(nearly_constant, np.maximum(scores, 0), scores)
+    return float(scores.mean())
 
 
 def _huber(p: Predictions) -> Floats:

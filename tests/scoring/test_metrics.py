@@ -55,6 +55,18 @@ def test_regression_metrics_match_scikit_learn_and_keras(rng):
     assert answers.measure("loss") == pytest.approx(float(keras.losses.Huber(1.5)(truth, given)))
 
 
+def test_a_nearly_constant_target_does_not_outweigh_the_others(rng):
+    varying, spike = rng.normal(size=200), np.r_[0.004, np.zeros(199)]
+    truth = np.c_[varying, spike, rng.normal(5, 1e-6, 200)]
+    exact = 1 - 0.01 / varying.var()
+    assert Regression(loss="mse").predictions(truth + 0.1, truth).measure("r2") == pytest.approx(
+        exact / 3
+    )
+    for alone in (truth[:, 1:2], truth[:, 1:]):  # A bar near 0 must not pass any answer at all.
+        answers = Regression(loss="mse").predictions(alone + 0.1, alone)
+        assert answers.measure("r2") == pytest.approx(metrics.r2_score(alone, alone + 0.1))
+
+
 def test_wilson_interval_matches_scipy():
     from scipy.stats import binomtest
 
