@@ -64,7 +64,8 @@ def _no_softmax(run: ModelRun) -> Finding | None:
 def _class_order(run: ModelRun) -> Finding | None:
     classes, train = run.exam.assignment.classes, _training(run)
     meant, accuracy = train.best_order, train.ignoring_output_order
-    if accuracy < max(train.headline, 1 / len(classes)) + GAIN:
+    # This is the best of many orders, so it must gain even at the low end of its interval.
+    if wilson(accuracy, len(train))[0] < max(train.headline, 1 / len(classes)) + GAIN:
         return None
     if steps.could_be_luck(run, accuracy):
         return None
