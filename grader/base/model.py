@@ -110,6 +110,8 @@ class Summary:
     """A layer whose NaN weights a ReLU hides. Such a model runs, but it is not graded."""
     own_code: tuple[str, ...] = ()
     """The names of the student's classes, functions and `Lambda` layers that it runs."""
+    constants: int = 0
+    """The numbers in arrays that it computes with, but that are not stored as weights."""
 
     def __post_init__(self) -> None:
         # Version 0.1.0 stored only the two shapes.

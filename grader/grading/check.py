@@ -36,11 +36,12 @@ from grader.grading.grade import (
 )
 from grader.grading.own_code import CodeFinder
 from grader.grading.placement import Placement, Placer, name_of
-from grader.grading.publish import Graded, Publisher
+from grader.grading.publish import USED_AS_CODE, Graded, Publisher
 from grader.grading.regrade import regrade, regrade_documents
 from grader.grading.run import Progress
 from grader.grading.standings import ClassList
 from grader.intake import collect
+from grader.intake.gather import SetAside
 from grader.intake.submission import Submission
 from grader.integrity.copies import Pair
 from grader.roster import folder_questions, identify, match, merged, read_roster
@@ -78,6 +79,8 @@ class Download:
     set_aside: list[str]
     waiting: WaitingDownload
     code: CodeFinder
+    unused: Sequence[SetAside]
+    """The files in `set_aside` that went into no submission."""
 
 
 @dataclass(frozen=True)
@@ -139,7 +142,13 @@ class Check:
             notes = [*intake.unassigned, *placement.set_aside]
             set_aside = [*(f"{s.file}: {s.reason}" for s in intake.set_aside), *placement.set_aside]
             download = Download(
-                people, worksheet, notes, set_aside + placement.unwanted, waiting, code
+                people,
+                worksheet,
+                notes,
+                set_aside + placement.unwanted,
+                waiting,
+                code,
+                intake.set_aside,
             )
             return self._grade_all(placement, download)
 
@@ -206,6 +215,9 @@ class Check:
             if attempt.student in classlist.people.students:  # While the workers carry on.
                 written[attempt.student] = classlist.standing(attempt.student)
                 publisher.write_student(written[attempt.student])
+        if used := download.code.used_among(download.unused):
+            lines = {f"{s.file}: {s.reason}": f"{s.file}: {USED_AS_CODE}" for s in used}
+            book.set_aside.put("", [lines.get(line, line) for line in book.set_aside.get() or ()])
         pairs = grader.similar_pairs(_counting_files(classlist)) if grader else []
         book.similarity.put("", [p for p in pairs if not _are_teammates(classlist, p)] or None)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import runpy
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
@@ -63,6 +63,7 @@ In = TypeVar("In")
 Out = TypeVar("Out")
 Opener = Workers | TableReader | OwnCodeWorkers
 
+_HOLDS_CONSTANTS = "The file holds arrays of constants beside its weights. Judge whether they count"
 _NO_CODE = (
     "This model needs its author's notebook or script. Model files are not kept, so put it beside "
     "the model, and check both again."
@@ -130,7 +131,7 @@ class Grader:
         """
         grade = self._grade(file_hash, file, texts, None)
         if not (self.assignment.own_code and needs_code(grade.result)):
-            return grade
+            return _for_review(grade, _HOLDS_CONSTANTS)
         (finding,) = grade.result.findings
         if (code := find_code()) is None:
             refusal = refusals.with_code_advice(Refusal("review", finding.code, finding.message))
@@ -283,24 +284,36 @@ def needs_code(result: Result) -> bool:
 
 def _of_own_code(grade: Grade, assignment: Assignment) -> Grade:
     """Tell the instructor, and leave to them whatever may be the fault of our rebuilding."""
-    result, alerts = grade.result, list(grade.alerts)
+    result, doubts = grade.result, []
     if result.summary:
         names = ", ".join(f"`{refusals.shown(name)}`" for name in result.summary.own_code[:8])
-        alerts.append(f"This model ran its author's own code: {names}.")
-    unjudged = [check.name.render() for check in result.checks if check.pending]
+        alert = f"This model ran its author's own code: {names}."
+        grade = replace(grade, alerts=(*grade.alerts, alert))
+    if result.status == "invalid":
+        return replace(grade, result=replace(result, status="review", score=None))
     if result.checks and assignment.bottleneck:
-        unjudged.append("the bottleneck")
+        doubts.append("the bottleneck")
     if result.checks and assignment.data.window:  # Each window's target lies in the next window.
-        unjudged.append("whether it reads its answers from another window of the series")
-    if unjudged:
-        points = sum(check.points for check in result.checks)
-        alerts.append(
-            f"Judge from that code: {'; '.join(unjudged)}. The model's other checks earn "
-            f"{points:g}. Give the mark with `grader override`."
-        )
-    if unjudged or result.status == "invalid":
-        result = replace(result, status="review", score=None)
-    return replace(grade, result=result, alerts=tuple(alerts))
+        doubts.append("whether it reads its answers from another window of the series")
+    return _for_review(grade, "Judge from that code", doubts)
+
+
+def _for_review(grade: Grade, request: str, doubts: Sequence[str] = ()) -> Grade:
+    """Leave the mark to a person, if there are doubts or a check that counts was not judged."""
+    checks = grade.result.checks
+    unjudged = [
+        f"{check.requirement.render()} ({check.max_points:g} pt)"
+        for check in checks
+        if check.pending and (check.max_points or check.required)
+    ]
+    if not (unjudged or doubts):
+        return grade
+    alert = (
+        f"{request}: {'; '.join([*unjudged, *doubts])}. The model's other checks earn "
+        f"{sum(check.points for check in checks):g}. Give the mark with `grader override`."
+    )
+    result = replace(grade.result, status="review", score=None)
+    return replace(grade, result=result, alerts=(*grade.alerts, alert))
 
 
 def job_for(file: ModelFile, exam: Exam, engine: Engine | None = None) -> Job:

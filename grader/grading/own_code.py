@@ -34,6 +34,7 @@ from grader.engines import PREDICT_BATCH
 from grader.exercises.answers import read_notebook
 from grader.exercises.values import pack
 from grader.intake import Intake
+from grader.intake.gather import SetAside
 from grader.intake.submission import Submission
 from grader.modelfile import refusals
 from grader.workers.code_session import CodeJob, Stopped
@@ -65,16 +66,28 @@ class CodeFinder:
         self._gather, self._scratch = gather, scratch
         self._documents = dict.fromkeys(assignments, CODE_FILES)
         self._lock = threading.Lock()
+        self._owners: set[str] = set()
 
     def beside(self, model: Submission, assignment: str) -> Code | None:
         with self._lock:
             theirs = self._by_student[model.student.id]
+            self._owners.add(model.student.id)
         return _code_for(model, [s for s in theirs if s.assignment in (None, assignment)])
+
+    def used_among(self, set_aside: Iterable[SetAside]) -> list[SetAside]:
+        """Those of the files, set aside on the first pass, that a model has since needed."""
+        theirs = [file for file in set_aside if file.student in self._owners]
+        unwanted = {file.file for file in self._intake.set_aside} if theirs else set()
+        return [file for file in theirs if file.file not in unwanted]
+
+    @cached_property
+    def _intake(self) -> Intake:
+        return self._gather(scratch=Path(mkdtemp(dir=self._scratch)), documents=self._documents)
 
     @cached_property
     def _by_student(self) -> dict[str, list[Submission]]:
-        scratch, found = Path(mkdtemp(dir=self._scratch)), defaultdict(list)
-        for submission in self._gather(scratch=scratch, documents=self._documents).submissions:
+        found = defaultdict(list)
+        for submission in self._intake.submissions:
             if submission.part in CODE_FILES:
                 found[submission.student.id].append(submission)
         return found

@@ -35,6 +35,9 @@ from grader.scoring.result import CheckResult
 from grader.spec import Assignment
 from grader.workers.pool import Workers
 
+USED_AS_CODE = "its code was needed to run the model"
+"""A file with this reason is stored among those set aside, but counts as graded."""
+
 
 @dataclass(frozen=True)
 class Change:
@@ -126,10 +129,11 @@ class Publisher:
         remove_student(self.folder, *({s.student.id for s in before} - now.keys()))
 
         everyone, questions = list(now.values()), classlist.questions()
-        set_aside = book.set_aside.get() or []
+        unused = book.set_aside.get() or []
+        set_aside = [line for line in unused if not line.endswith(USED_AS_CODE)]
         notes = [*remarks, *class_notes(classlist, everyone)]
         graded, waiting = classlist.files()
-        files = FileCounts(graded, len(set_aside), len(waiting))
+        files = FileCounts(graded + len(unused) - len(set_aside), len(set_aside), len(waiting))
         asked = [question_lines(self.assignment.id, question) for question in questions]
         pairs = book.similarity.get() or []
         self.reports.write_students(affected)

@@ -34,6 +34,8 @@ _NOBODYS = "no telling whose it is"
 class SetAside:
     file: str
     reason: str
+    student: str = field(default="", compare=False)
+    """The id of whoever handed it in, where that is known."""
 
 
 @dataclass(frozen=True)
@@ -116,6 +118,7 @@ def _accounted(
         for s in submissions
         if s.alternatives and not (s.student.lms or s.student.section)
     )
+    owners = {entry.source: upload.student.id for upload in uploads for entry in upload.entries}
     open_files = {entry.source for entry in reader.sorter.waiting}
     graded, set_aside, waiting = 0, [], []
     for entry in reader.files:
@@ -124,7 +127,9 @@ def _accounted(
         elif entry.source in used:
             graded += 1
         elif entry.source in reasons:
-            set_aside.append(SetAside(entry.source, reasons[entry.source]))
+            set_aside.append(
+                SetAside(entry.source, reasons[entry.source], owners.get(entry.source, ""))
+            )
         else:
             set_aside.append(SetAside(entry.source, _LINK if entry.kind == "link" else _NOBODYS))
             lines.append(f"{entry.shown}: {set_aside[-1].reason}.")

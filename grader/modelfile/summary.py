@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from itertools import accumulate
 from math import prod
 
+import numpy as np
+
 from grader.base.model import ArraySpec, Engine, LayerSummary, Summary
 from grader.modelfile.network import INPUT, Layer, Network, Node, Tensor
 from grader.modelfile.own_code import OwnCode, own_code_in
@@ -39,7 +41,22 @@ def summarise(network: Network, engine: Engine, engine_reason: str = "") -> Summ
         training=network.training,
         bottleneck=None if own_code else _bottleneck(network),
         own_code=tuple(dict.fromkeys(code.name for code in own_code)),
+        constants=_constants(network),
     )
+
+
+def _constants(network: Network) -> int:
+    """Count the arrays among operands and settings. A single number, as in `x / 255`, is free."""
+    total = 0
+    for node in network.nodes:
+        settings = node.layer.settings
+        operands = (*node.args, *node.kwargs.values())
+        for value in (*operands, *map(settings.get, ("scale", "offset", "mean", "variance"))):
+            numbers = (n for n in leaves(value) if isinstance(n, int | float | np.ndarray))
+            count = sum(map(np.size, numbers))
+            total += count if count > 1 else 0
+        total += sum(_constants(inner) for inner in settings.values() if isinstance(inner, Network))
+    return total
 
 
 def own_code_of(network: Network) -> list[OwnCode]:

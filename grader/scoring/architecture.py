@@ -54,28 +54,32 @@ def requirements(rules: Architecture) -> list[Message]:
 
 
 def examine(rules: Architecture, summary: Summary) -> list[tuple[bool | None, Message]]:
-    """For each rule, whether it holds and what was found.
+    """For each rule, whether it holds and what was found. None means that a person must judge.
 
-    The file does not show what a student's own code does, so a rule that hangs on that gets None.
+    A student's own code can keep numbers of its own, do the work of any layer, or bypass one that
+    the file lists. The file can then show that such a rule is broken, but not that it is kept.
     """
     found: list[tuple[bool | None, Message]] = []
+    kept = None if summary.own_code else True
     holds: bool | None
     if (rules.min_parameters, rules.max_parameters) != (None, None):
-        holds = _within(summary.parameters, rules.min_parameters, rules.max_parameters)
+        holds = _within(summary.parameters, rules.min_parameters, rules.max_parameters) and kept
+        if holds and not _within(summary.parameters + summary.constants, 0, rules.max_parameters):
+            holds = None
         found.append((holds, Message("{n:,} parameters", {"n": summary.parameters})))
     if (rules.min_depth, rules.max_depth) != (None, None):
-        holds = _within(depth(summary), rules.min_depth, rules.max_depth)
-        if _may_hide_depth(summary) and _within(depth(summary), None, rules.max_depth):
-            holds = True if holds and rules.max_depth is None else None
+        least = None if _may_hide_depth(summary) else rules.min_depth
+        holds = _within(depth(summary), least, rules.max_depth) and kept
         found.append((holds, Message("depth {n}", {"n": depth(summary)})))
     kinds = kinds_in(summary)
-    for kind in (*rules.required_layers, *rules.forbidden_layers):
-        present = kind in kinds
-        holds = present == (kind in rules.required_layers)
-        found.append(
-            (None if summary.own_code and not present else holds, _presence(kind, present))
-        )
+    for kind in rules.required_layers:
+        holds = kept and kind in kinds
+        found.append((holds, _presence(kind, kind in kinds)))
+    for kind in rules.forbidden_layers:
+        holds = kind not in kinds and kept
+        found.append((holds, _presence(kind, kind in kinds)))
     if rules.output_activation:
+        # Code that runs earlier would gain nothing by bypassing a last activation that is there.
         actual = output_activation(summary)
         last = _last_to_change_values(summary)
         holds = None if last and last.own_code else actual == rules.output_activation

@@ -44,7 +44,9 @@ def judge(check: Check, run: ModelRun, texts: Mapping[str, str]) -> CheckResult:
             found = architecture.examine(check.architecture, run.model.summary)
             broken = [what for holds, what in found if holds is False]
             if not broken and any(holds is None for holds, _ in found):
-                return waiting(check, Message("a person will judge this from your code"))
+                if run.model.summary.own_code:
+                    return waiting(check, Message("a person will judge this from your code"))
+                return waiting(check, Message("not marked yet"))
             return _result(check, listed(broken or [what for _, what in found]), not broken)
         case FunctionCheck():
             return _function(check, run)

@@ -202,6 +202,7 @@ def test_grades_with_the_code_beside_the_model(graded):
     assert "ran its author's own code: `Mix`" in " ".join(graded.standing("bo").alerts)
     assert "with your notebook beside it" in json.dumps(graded.report("alone"))
     assert not list(graded.course.private.glob("documents/*"))
+    assert "12 graded, 0 set aside" in (graded.root / "reports/blobs/index.html").read_text()
 
 
 def test_code_cannot_read_the_course_or_tell_what_it_saw(graded):
@@ -251,6 +252,30 @@ def test_code_cannot_forge_its_architecture_or_remember_held_out_examples(saved,
     assert outcomes == [(10, False), (0, True), (0, False), (1, False)]
     assert standing.result.summary.parameters == 24
     assert "Judge from that code" in (toy.root / "reports/blobs/index.html").read_text()
+
+
+def test_a_budget_that_code_or_constants_could_evade_is_judged_by_a_person(saved, toy):
+    import keras
+
+    folder = hand_in(toy, saved, {"ana/blobs.keras": "layer", "ana/work.ipynb": CELLS})
+    x = keras.Input((3,))
+    (folder / "bo").mkdir()
+    answers = keras.ops.matmul(
+        keras.ops.matmul(x, np.eye(3, 9, dtype="f4")), np.eye(9, 3, dtype="f4")
+    )
+    keras.Model(x, answers).save(folder / "bo/blobs.keras")
+    rule = "\n[[checks]]\narchitecture = { max_parameters = 30 }\n"
+    toy.edit("", rule + "points = 0\nrequired = false\n")
+    toy.check(folder)
+    assert toy.scores() == {"ana": 10, "bo": 10}
+    toy.edit("points = 0\n", "points = 2\n")
+    toy.check(folder)
+    for student in ("ana", "bo"):
+        standing = toy.standing(student)
+        assert (standing.result.status, standing.score) == ("review", None)
+        assert (
+            "at most 30 parameters (2 pt). The model's other checks earn 10" in standing.alerts[-1]
+        )
 
 
 PEEK = """
