@@ -1,13 +1,13 @@
 """Marking a notebook's exercises: its cells run in a confined worker, and the tests run here."""
 
 import hashlib
+import json
 import re
 import threading
 from collections import Counter
 from collections.abc import Collection, Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import asdict, dataclass, field, replace
-from functools import partial
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -23,7 +23,7 @@ from grader.workers.code_session import CodeJob, Stopped, Unconfined
 from grader.workers.pool import RunningCode, Workers
 from grader.workers.protocol import Header
 
-VERSION = 2
+VERSION = 3
 """Raise this when a change could alter the outcome of an existing notebook."""
 
 _MOST_RESTARTS = 12
@@ -43,6 +43,11 @@ _LACKS = {
     "input": "it asks for typed input. Mark the exercise by hand",
 }
 _TRAIN = "Add `train = true` to its check, or mark it by hand."
+_FIGURES = re.compile(r"\b(parameters|input_shape|output_shape)\b")
+"""What Keras works out for a summary. The rest only repeats what the student wrote."""
+_LARGEST_CLAIM = 4 << 20
+_Claims = dict[bytes, tuple[Header, bytes]]
+"""Requests that ask a worker to confirm a summary, by their hashes."""
 _ABSENT = Message("Your notebook has no code for this exercise.")
 
 
@@ -65,12 +70,15 @@ class ExerciseMarker:
         suite: Suite,
         language: Language = "en",
         solution: Plan | None = None,
+        solution_results: "Mapping[str, SolutionResult] | None" = None,
     ) -> None:
+        """`solution_results` take the place of the solution, where that is not at hand."""
         self.workers, self.job, self.suite, self.language = workers, job, suite, language
         self._solution = solution
         self._lock = threading.Lock()
-        self._by_solution: dict[str, ExerciseResult] | None = None
+        self._by_solution = solution_results
         self._unconfined: str | None = None
+        self._confirmed: dict[bytes, bool] = {}
 
     def mark(
         self, plan: Plan, earlier: Mapping[str, ExerciseResult] | None = None
@@ -110,8 +118,21 @@ class ExerciseMarker:
             for name, clean in _Run(self, only, tainted, stops, hidden=False).best().items():
                 first = trials[name]
                 results = first.results | clean.results
+                first.claims |= clean.claims
                 trials[name] = replace(first, results=results, explanation=clean.explanation)
+        self._confirm(trials.values())
         return trials
+
+    def _confirm(self, trials: "Collection[Trial]") -> None:
+        """Have a new worker check the summaries on which tests have passed."""
+        new = {k: c for t in trials for k, c in t.claims.items() if k not in self._confirmed}
+        if new:
+            with suppress(Stopped), self.open() as worker:
+                for key, (request, payload) in new.items():
+                    reply, _ = worker.ask(request, payload, self.job.limits.cell_seconds)
+                    self._confirmed[key] = reply.get("confirmed") is True
+        for trial in trials:
+            trial.is_confirmed = all(map(self._confirmed.get, trial.claims))
 
     def _result(self, plan: Plan, name: str, trial: "Trial") -> ExerciseResult:
         tests = tuple(trial.results.values())
@@ -131,6 +152,11 @@ class ExerciseMarker:
                 "best is not the last. Mark it by hand."
             )
             return ExerciseResult(name, waits=waits)
+        is_answered = any(cell.written and cell.number in trial.place for cell in plan.cells)
+        if is_answered and (waits := self._doubt_about_training(name)):
+            return ExerciseResult(name, waits=waits)
+        if waits := self._doubt_about_claims(name, trial):
+            return ExerciseResult(name, waits=waits)
         if trial.passed == len(tests):
             return ExerciseResult(name, tests)
         problems = tuple(dict.fromkeys(trial.explanation.errors[:20]))[:5]
@@ -148,31 +174,84 @@ class ExerciseMarker:
         others = [cell for cell in plan.cells if cell.written and cell.slot != name]
         return next((n for n in asked if n in shared and any(c.defines(n) for c in others)), None)
 
-    def _doubt_about_tests(self, name: str, trial: "Trial") -> str | None:
-        """A test that the solution itself fails here is no evidence against a student."""
+    def solution_results(self) -> "Mapping[str, SolutionResult]":
+        """How the solution fares in each exercise. It is run at most once."""
         with self._lock:
             if self._by_solution is None:
-                plan = self._solution
-                trials = self.trials(plan, plan.places) if plan else {}
-                self._by_solution = {
-                    n: ExerciseResult(n, tuple(t.results.values())) for n, t in trials.items()
-                }
-        if name not in self._by_solution:
+                self._by_solution = self._try_solution(self._solution) if self._solution else {}
+            return self._by_solution
+
+    def _try_solution(self, plan: Plan) -> "dict[str, SolutionResult]":
+        usual = self.trials(plan, plan.places)
+        spoilt = self.trials(replace(plan, spoil=True), plan.places) if _calls_fit(plan) else {}
+        return {
+            name: SolutionResult(
+                trial.failed, spoilt[name].failed if spoilt else (), trial.is_confirmed
+            )
+            for name, trial in usual.items()
+        }
+
+    def _doubt_about_training(self, name: str) -> str | None:
+        """Such a test could pass a wrong answer or fail a right one, so no verdict stands."""
+        if self._solution and not _calls_fit(self._solution):
+            return None
+        solution = self.solution_results().get(name)
+        return solution.need_for_training() if solution else None
+
+    def _doubt_about_claims(self, name: str, trial: "Trial") -> str | None:
+        """Where the solution's figures cannot be confirmed either, the exercise asks for that."""
+        if trial.is_confirmed:
+            return None
+        if (solution := self.solution_results().get(name)) and not solution.is_confirmed:
+            return None
+        return (
+            "It passes a test of a model's shapes or parameters, but the grader cannot confirm "
+            "them from the model's layers, which may be the student's own. Mark it by hand."
+        )
+
+    def _doubt_about_tests(self, name: str, trial: "Trial") -> str | None:
+        """A test that the solution itself fails here is no evidence against a student."""
+        if (solution := self.solution_results().get(name)) is None:
             untrained = trial.explanation.tests_outcome
             return f"Its tests look at what training gives. {_TRAIN}" if untrained else None
-        for ours, theirs in zip(self._by_solution[name].tests, trial.results.values(), strict=True):
-            if not ours.passed and not theirs.passed:
-                return (
-                    f"The solution also fails the test `{ours.name}`, and `grader verify` says "
-                    f"why. If the test needs a trained model, add `train = true` to its check."
-                )
-        return None
+        shared = (test for test in solution.failed if test in trial.failed)
+        return next(map(_solution_fails, shared), None)
 
     def _stamp(self, plan: Plan, name: str) -> str:
         work = plan.cells, plan.places[name], name in plan.trained
         limits = asdict(self.job.limits), self.job.backend
         setting = VERSION, self.job.key, limits, self.language, self.suite.digest(name)
         return hashlib.sha256(ascii((work, setting)).encode()).hexdigest()[:32]
+
+
+def _calls_fit(plan: Plan) -> bool:
+    return any(re.search(r"\.fit\b", cell.source) for cell in plan.cells)
+
+
+def _solution_fails(test: str) -> str:
+    return (
+        f"The solution also fails the test `{test}`, and `grader verify` says why. If the test "
+        f"needs a trained model, add `train = true` to its check."
+    )
+
+
+@dataclass(frozen=True)
+class SolutionResult:
+    """What the solution shows about one exercise's tests, which are given by their names."""
+
+    failed: tuple[str, ...]
+    failed_when_spoilt: tuple[str, ...]
+    """With unusable results from each skipped `fit`."""
+    is_confirmed: bool
+
+    def need_for_training(self) -> str | None:
+        for test in self.failed_when_spoilt:
+            if test not in self.failed:
+                return (
+                    f"The test `{test}` looks at what training gives, and `fit` is skipped. Add "
+                    f"`train = true` to the check of the exercise that calls `fit`."
+                )
+        return next(map(_solution_fails, self.failed_when_spoilt), None)
 
 
 @dataclass(frozen=True)
@@ -205,6 +284,13 @@ class Trial:
     done: bool = False
     contested: bool = False
     """Whether a later place does as well in the public tests, and worse in the hidden ones."""
+    claims: _Claims = field(default_factory=dict)
+    """The summaries whose figures the passed tests rest on."""
+    is_confirmed: bool = True
+
+    @property
+    def failed(self) -> tuple[str, ...]:
+        return tuple(result.name for result in self.results.values() if not result.passed)
 
     @property
     def passed(self) -> int:
@@ -231,6 +317,14 @@ class Trial:
         if self.explanation.needs_training is not None:
             return f"The notebook may have failed only because nothing was trained. {_TRAIN}"
         return None
+
+
+def _claim(summary: Header, payload: bytearray, architecture: Header) -> _Claims:
+    request = {"claim": summary.get("value"), "architecture": architecture.get("value")}
+    whole = json.dumps(request).encode() + payload[:_LARGEST_CLAIM]
+    if len(whole) > _LARGEST_CLAIM:
+        return {b"": ({"claim": None}, b"")}
+    return {hashlib.sha256(whole).digest(): (request, bytes(payload))}
 
 
 @dataclass
@@ -303,7 +397,8 @@ class _Run:
         self._exposed = not self._stops.exposed.isdisjoint(self._stops.causes)
         words = self._names_asked(self._plan.places)
         cells = [asdict(cell) for cell in self._plan.cells]
-        self._ask(worker, {"step": "start", "cells": cells, "words": words})
+        spoil = self._plan.spoil
+        self._ask(worker, {"step": "start", "cells": cells, "words": words, "spoil": spoil})
         for cell in self._plan.cells:
             if not (unfinished := self._unfinished()):
                 return
@@ -337,7 +432,22 @@ class _Run:
             trial.slow |= cause == "time"
             return
         self._exposed |= test.hidden
-        outcome = test.run(partial(self._call, worker, name, trial), self._marker.language)
+        claims: _Claims = {}
+
+        def ask(request: Header, payload: bytearray) -> tuple[Header, bytearray]:
+            if request["operation"] == "source":  # The worker could give any text.
+                cells = (cell for cell in self._plan.cells if cell.number in trial.place)
+                return {"value": "\n".join(cell.source for cell in cells)}, bytearray()
+            reply, content = self._call(worker, name, trial, request, payload)
+            if request["operation"] == "summary" and _FIGURES.search(test.code):
+                request = request | {"operation": "architecture"}
+                architecture, _ = self._call(worker, name, trial, request, payload)
+                claims.update(_claim(reply, content, architecture))
+            return reply, content
+
+        outcome = test.run(ask, self._marker.language)
+        if outcome.result.passed:
+            trial.claims |= claims
         trial.results[test], trial.causes[test] = outcome.result, outcome.cause
         if isinstance(outcome.error, NotebookError) and (raised := outcome.error.raised):
             trial.slow |= raised.kind == "OutOfTime"

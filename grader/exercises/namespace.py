@@ -88,6 +88,7 @@ class Namespace:
             "items": lambda values: list(itertools.islice(values, _MOST_ITEMS)),
             "next": next,
             "summary": summary_of,
+            "architecture": lambda model: model.to_json(),
             "compiled": compile_settings,
             "model_fits": training().fits_of,
             "fits": lambda: [fit for cell in cells for fit in training().fits_between(*cell.fits)],

@@ -38,6 +38,8 @@ class Plan:
     places: dict[str, tuple[Place, ...]]
     """Where an answer could be in several places, each is tested, and the best counts."""
     trained: frozenset[str] = frozenset()
+    spoil: bool = False
+    """Whether a skipped `fit` gives unusable results, to find the tests that rely on them."""
 
 
 def plan(

@@ -16,8 +16,10 @@ from IPython.core.inputtransformer2 import TransformerManager
 
 _WRAPPING_MAGIC = re.compile(r"\A\s*%%(?:time|timeit|capture|prun)\b.*")
 _TIMING_MAGIC = re.compile(r"^(\s*(?:[\w, ]+= *)?)%time +", re.MULTILINE)
-_HOSTED_FOLDER = re.compile(r"/content\b|/kaggle/|(\./)?g?drive/My")
-_HOME_FOLDER = re.compile(r"/home/|/Users/|[A-Za-z]:[\\/]")
+_STUDENTS_FOLDER = re.compile(
+    r"/content\b|/kaggle/|(\./)?g?drive/My|/home/\w|/Users/\w|[C-Zc-z]:[\\/]+\w[\w ]"
+)
+_WINDOWS_FILE = re.compile(r"[\w .:\\/-]*\\[\w .-]+\.\w+")
 _NOT_DRAWING = ("savefig", "imsave")
 _OUTCOMES = {"history", "evaluate", "predict", "get_weights", "logs"}
 """Code gets the outcome of training through these names."""
@@ -57,16 +59,16 @@ def _is_plot(node: ast.expr) -> bool:
 
 
 def _local_path(text: str) -> str:
-    """A path in the student's Drive or home, turned into the handout's copy of that file."""
-    hosted = _HOSTED_FOLDER.match(text)
-    if len(text) > 250 or "\0" in text or not (hosted or _HOME_FOLDER.match(text)):
+    """A path in the student's Drive or computer, turned into the handout's copy of that file."""
+    theirs = _STUDENTS_FOLDER.match(text)
+    if len(text) > 250 or "\0" in text or not (theirs or _WINDOWS_FILE.fullmatch(text)):
         return text
     path, slash = PurePosixPath(text.replace("\\", "/")), "/" * text.endswith(("/", "\\"))
-    parts = [part for part in path.parts[1:] if part != ".." and len(part.encode()) < 250]
+    parts = [part for part in path.parts if part.strip("./") and len(part.encode()) < 250]
     for start in range(len(parts)):
         if (local := Path(*parts[start:])).exists():
             return f"{local}{slash}"
-    return text if not hosted else path.name if path.suffix else f".{slash}"
+    return text if not theirs else path.name if path.suffix else f".{slash}"
 
 
 def words_in(text: str) -> set[str]:

@@ -5,6 +5,8 @@ This runs beside the student's code, in their own kernel or in a confined worker
 
 import functools
 import inspect
+import math
+import re
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -21,6 +23,7 @@ _PREDICT_BATCH = 256
 _MOST_EPOCHS = 100_000
 _MOST_CHECKPOINTS = 30
 _KEPT_MODELS = 30
+_ACCURACY = re.compile(r"acc|(binary|(sparse_?)?categorical)_?accuracy", re.IGNORECASE)
 
 Facts = dict[str, Any]
 
@@ -31,6 +34,11 @@ class Training:
     def __init__(self) -> None:
         self.skip = False
         """Whether `fit` only checks its arguments."""
+        self.spoil = False
+        """Whether a skipped `fit` also spoils all that real training would have decided.
+
+        A test that the solution then fails is one that needs real training.
+        """
         self.skipped = 0
         self.steps = 0
         """How often an optimizer has been applied, which hand-written loops do too."""
@@ -72,7 +80,8 @@ class Training:
     def _fit(self, real: Any, /, *arguments: Any, **keywords: Any) -> Any:
         model, given = _bound(real, arguments, keywords)
         if self.skip:
-            steps, history = self.steps, _pretend_to_fit(real, model, given)
+            pretend = _spoil_fit if self.spoil else _pretend_to_fit
+            steps, history = self.steps, pretend(real, model, given)
             self.steps, self.skipped = steps, self.skipped + 1
             self._untrained.add(model)
         else:
@@ -82,9 +91,15 @@ class Training:
         return history
 
     def _evaluate(self, real: Any, /, *arguments: Any, **keywords: Any) -> Any:
-        model, given = _bound(real, arguments, keywords)
         if not self.skip:
             return real(*arguments, **keywords)
+        model, given = _bound(real, arguments, keywords)
+        figures = self._evaluate_briefly(real, model, given)
+        if self.spoil and model in self._untrained:
+            return keras.tree.map_structure(lambda _: math.nan, figures)
+        return figures
+
+    def _evaluate_briefly(self, real: Any, model: Any, given: Facts) -> Any:
         untrained = model in self._untrained
         if untrained and _is_plain(model, given) and not given["kwargs"]:
             logs = _test_sample(model, given["x"], given["y"])
@@ -148,7 +163,7 @@ def _fit_facts(given: Facts) -> Facts:
 
 
 def _pretend_to_fit(real: Any, model: Any, given: Facts) -> Any:
-    """Try one batch, so that wrong arguments raise Keras's own errors, and repeat its figures."""
+    """Try one batch, so that wrong arguments raise Keras's own errors, and make up a history."""
     epochs = list(range(given["initial_epoch"], given["epochs"])[:_MOST_EPOCHS])
     validation, split = given["validation_data"], given["validation_split"]
     plain_validation = validation is None or (
@@ -178,8 +193,30 @@ def _pretend_to_fit(real: Any, model: Any, given: Facts) -> Any:
             history = real(model, **given | brief)
         logs = {name: values[-1] for name, values in history.history.items()}
     history.epoch = epochs
-    history.history = {name: [value] * len(epochs) for name, value in logs.items()}
+    history.history = {
+        name: _made_up_curve(value, len(epochs), lowest_at=2 * place + 2)
+        for place, (name, value) in enumerate(logs.items())
+    }
     history.params |= {"epochs": given["epochs"], "verbose": given["verbose"]}
+    return history
+
+
+def _made_up_curve(value: Any, epochs: int, lowest_at: int) -> list[Any]:
+    """Each curve peaks and dips at epochs of its own, so that picking the wrong one shows."""
+    if not isinstance(value, float):
+        return [value] * epochs
+    return [(value or 0.5) * (1 + (at - lowest_at) % epochs / epochs) / 2 for at in range(epochs)]
+
+
+def _spoil_fit(real: Any, model: Any, given: Facts) -> Any:
+    """No figure is a number, no epoch is the best, and even the frozen weights move."""
+    callbacks = [c for c in _callbacks(given) if not getattr(c, "save_best_only", False)]
+    history = _pretend_to_fit(real, model, given | {"callbacks": callbacks or None})
+    history.history = {name: [math.nan] * len(history.epoch) for name in history.history}
+    for layer in model._flatten_layers():
+        for weight in layer._trainable_variables:  # A frozen layer's weights stay in this list.
+            if not weight.trainable:
+                weight.assign(weight + 0.01)
     return history
 
 
@@ -278,11 +315,17 @@ def compile_settings(model: Any) -> Facts | None:
         "optimizer_config": optimizer.get_config() if optimizer else {},
         "loss": loss and _name(getattr(loss_function, "fn", loss_function)),
         "from_logits": bool(settings.get("from_logits")),
-        "metrics": [_name(metric) for metric in keras.tree.flatten(metrics)],
+        "metrics": [_metric_name(metric) for metric in keras.tree.flatten(metrics)],
     }
+
+
+def _metric_name(metric: Any) -> str:
+    """Keras takes "accuracy" for whichever of its three kinds suits the model."""
+    names = _name(metric), type(metric).__name__
+    return "accuracy" if any(map(_ACCURACY.fullmatch, names)) else names[0]
 
 
 def _name(thing: Any) -> str:
     if isinstance(thing, str):
-        return "accuracy" if thing == "acc" else thing
+        return thing
     return str(getattr(thing, "name", None) or getattr(thing, "__name__", type(thing).__name__))

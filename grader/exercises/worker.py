@@ -27,6 +27,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 from unittest.mock import MagicMock
 
+from grader.exercises.claims import is_confirmed
 from grader.exercises.namespace import (
     ANY_NAME,
     CELL_FILE,
@@ -40,7 +41,7 @@ from grader.exercises.namespace import (
 from grader.exercises.own_model import ModelSteps
 from grader.exercises.statements import History, Step, changes, parse, words_in
 from grader.exercises.training import training
-from grader.exercises.values import LARGEST_PAYLOAD
+from grader.exercises.values import LARGEST_PAYLOAD, unpack
 from grader.workers.protocol import Channel, Header, Payload
 
 SEED = 0
@@ -80,6 +81,7 @@ def _stand_in_for_a_kernel() -> None:
 
     shell = _Shell()
     vars(builtins).update(input=no_input, display=nothing, get_ipython=lambda: shell)
+    vars(sys.modules["IPython"])["get_ipython"] = lambda: shell
     getpass.getpass = no_input
     vars(sys.modules["IPython.display"])["display"] = nothing
     # Keras reads folders with a ThreadPool, whose locks would need the machine's shared memory.
@@ -111,6 +113,8 @@ def _prepare_pytorch() -> None:
 
 class _Shell:
     """Magics and shell lines do nothing, except that `%%writefile` writes its file."""
+
+    events = MagicMock()
 
     def run_cell_magic(self, name: str, line: str, body: str) -> None:
         if name == "writefile":
@@ -159,6 +163,8 @@ class Kernel:
         training().skip = not request.get("train")
         if "model" in request:
             return self._own_model.answer(request, payload)
+        if "claim" in request:
+            return {"confirmed": _confirms(request, payload)}, b""
         if "operation" in request:
             with _time_limit(request["seconds"]):
                 return self.namespace.answer(request, payload)
@@ -178,6 +184,7 @@ class Kernel:
                 self._unneeded.add(cell["number"])
             else:
                 needed |= words_in(cell["source"])
+        training().spoil = bool(request.get("spoil"))
         self.namespace.names["SEED"] = SEED
         import_module("keras").utils.set_random_seed(SEED)
         random.seed(SEED)
@@ -260,6 +267,14 @@ class Kernel:
     def _judge(self, step: Step, statement: ast.stmt, error: Header) -> None:
         untrained = training().skipped > 0 and self._history.reads_outcome(statement)
         step.needs_training = untrained and error["kind"] in _ERRORS_OF_BAD_MODELS
+
+
+def _confirms(request: Header, payload: bytearray) -> bool:
+    try:
+        summary = unpack(request["claim"], payload, repr)
+        return is_confirmed(summary, request["architecture"], import_module("keras").__version__)
+    except Exception:  # The reader refuses it, or it is not a summary at all.
+        return False
 
 
 @contextmanager

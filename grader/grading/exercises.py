@@ -14,7 +14,7 @@ from grader.base.zips import read_zip, zipped
 from grader.course import Course
 from grader.engines import NEEDS_TENSORFLOW
 from grader.exercises.answers import NotebookCell
-from grader.exercises.marking import VERSION, ExerciseMarker
+from grader.exercises.marking import VERSION, ExerciseMarker, SolutionResult
 from grader.exercises.plan import Plan, cells_of, plan
 from grader.exercises.suite import HIDDEN, PUBLIC, Suite, digest_of_files_beside
 from grader.gradebook.standing import Standing
@@ -47,6 +47,8 @@ class Materials:
     """What a worker's scratch folder starts with."""
     lesson: Sequence[Cell]
     solution: Sequence[Cell] = ()
+    solution_results: Mapping[str, SolutionResult] | None = None
+    """A bundle carries these in place of the solution."""
 
     @classmethod
     def of(cls, course: Course, assignment: Assignment) -> "Materials":
@@ -165,7 +167,9 @@ class ExerciseGrader:
         job = CodeJob(assignment.limits, key.hexdigest(), lambda: given.files, private, trusted)
         job = replace(job, backend=assignment.backend)
         solution = self.plan(cells_of(given.solution), given.lesson) if given.solution else None
-        return ExerciseMarker(workers, job, suite, assignment.language, solution)
+        return ExerciseMarker(
+            workers, job, suite, assignment.language, solution, given.solution_results
+        )
 
 
 def _files_for_worker(handout: Handout) -> Mapping[str, bytes]:

@@ -69,6 +69,9 @@ def verify_exercises(course: Course, handout: Handout, workers: Workers) -> Exer
         for name, trial in by_solution.items()
         for line in _failures(f"The solution to `{name}`", name, trial)
     ]
+    for name, result in grader.marker.solution_results().items():
+        if not result.failed and (need := result.need_for_training()):
+            faults.append(f"`{name}` cannot be marked. {need}")
     for name, trial in by_handout.items():
         passed = [f"`{result.name}`" for result in trial.results.values() if result.passed]
         if passed and ((name in scored and trial.points) or len(passed) == len(trial.results)):

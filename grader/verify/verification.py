@@ -140,8 +140,8 @@ class Verification:
         worst = min(references, key=lambda result: (result.status == "passed", result.score or 0))
         yield (
             f"The solution passed {self.passes} of {len(references)} runs, with at least "
-            f"{worst.score or 0:g} of {worst.max_score:g} points. Its notebook took "
-            f"{self.trials[0].cpu_seconds:.0f} s of processor time."
+            f"{worst.score or 0:g} of {worst.max_score:g} points for its model. "
+            f"Its notebook took {self.trials[0].cpu_seconds:.0f} s of processor time."
         )
         for margin in margins(self.trials):
             yield from margin.lines()

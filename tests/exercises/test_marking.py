@@ -6,6 +6,8 @@ from dataclasses import replace
 import pytest
 
 from grader.grading.exercises import ExerciseGrader
+from grader.handout import build
+from grader.verify.exercises import verify_exercises
 from grader.workers.cluster import Cluster
 from grader.workers.pool import Pool
 from grader.workers.sandbox import landlock_version
@@ -334,6 +336,84 @@ def test_a_right_answer_that_needs_training_waits_until_the_spec_allows_it(cours
 
     replace_in(course, "assignments/iris/assignment.toml", '"network"', '"network"\ntrain = true')
     assert shares(Marker(course, pool, ["network"])(network=fussy)) == [1]
+
+
+def with_network_test(course, pool, line, solution=NETWORK):
+    replace_in(
+        course, PUBLIC, "    assert model.compiled", f"    {line}\n    assert model.compiled"
+    )
+    replace_in(course, "reference_solutions/iris/solution.py", NETWORK, solution)
+    return Marker(course, pool, ["network"])
+
+
+def test_a_test_of_the_best_checkpoint_gives_no_verdict_without_training(course, pool):
+    keeps = 'callbacks=[keras.callbacks.ModelCheckpoint("best.keras", save_best_only=True)]'
+    right = NETWORK.replace("verbose=0", keeps)
+    loss = "notebook.eval('keras.models.load_model(\"best.keras\").evaluate(x, y)')[0]"
+    test = f"assert {loss} <= model.evaluate(notebook.x, notebook.y)[0] + 0.1"
+    mark = with_network_test(course, pool, test, right)
+    for answer in (right, right.replace("save_best_only=True", "")):
+        assert "`training` looks at what training gives" in mark(network=answer)["network"].waits
+    assert shares(mark(network="")) == [0]
+    report = verify_exercises(course, build(course, course.assignment("iris")), pool)
+    assert [fault.split(".")[0] for fault in report.faults] == ["`network` cannot be marked"]
+
+
+@pytest.mark.parametrize(
+    ("test", "frozen"),
+    [
+        ("assert (loss := notebook.history.history['loss'])[-1] <= 2 * loss[0]", ""),
+        ("assert (model.get_weights()[0] == notebook.before).all()", "trainable=False"),
+    ],
+)
+def test_nor_does_a_test_that_any_skipped_fit_would_pass(course, pool, test, frozen):
+    solution = NETWORK.replace('"softmax"', f'"softmax", {frozen}')
+    solution = solution.replace("history =", "before = model.get_weights()[0]\nhistory =")
+    assert "train = true" in with_network_test(course, pool, test, solution)()["network"].waits
+
+
+def test_picking_the_wrong_epoch_from_a_history_fails(course, pool):
+    right = f"{NETWORK}\nbest = np.argmin(history.history['val_loss'])"
+    test = "assert notebook.best == notebook.eval('np.argmin(history.history[\"val_loss\"])')"
+    mark = with_network_test(course, pool, test, right)
+    answers = right, right.replace("argmin", "argmax"), right.replace("val_loss", "loss")
+    assert [shares(mark(network=answer)) for answer in answers] == [[1], [0.5], [0.5]]
+
+
+def test_a_notebook_cannot_forge_its_figures_or_its_source(course, pool):
+    test = "assert model.summary.parameters == 15 and 'Sequential' in notebook.source"
+    mark = with_network_test(course, pool, test)
+    assert shares(mark()) == [1]
+    too_large = NETWORK.replace("layers.Dense(3", "layers.BatchNormalization(), layers.Dense(3")
+    forgery = "import sys\nsys.modules['grader.exercises.training']._parameters = lambda _: 15"
+    assert "cannot confirm" in mark(network=f"{too_large}\n{forgery}")["network"].waits
+    assert shares(mark(network=too_large)) == [0]
+
+    functional = (
+        "i = keras.Input((4,))\nmodel = keras.Model(i, layers.Dense(3, 'softmax')(i * 2))\n"
+    )
+    forgery = "import gc\nfor o in gc.get_objects():\n    if type(o).__name__ == 'CellRecord':\n"
+    forgery += "        o.source = 'Sequen' + 'tial'\n"
+    assert shares(mark(network=forgery + functional + NETWORK.partition("\n")[2])) == [0.5]
+
+
+def test_own_layers_need_no_person_where_the_solution_has_them_too(course, pool):
+    own = NETWORK.replace("layers.Dense", "type('Own', (layers.Dense,), {})")
+    assert shares(with_network_test(course, pool, "assert model.summary.parameters", own)()) == [1]
+
+
+def test_windows_paths_the_shell_and_kinds_of_accuracy(mark, course, pool):
+    answer = r"""from IPython import get_ipython
+get_ipython().run_line_magic("matplotlib", "inline")
+folder = "C:\\Users\\Ana\\Deep learning\\"
+os.chdir(folder)
+np.save(r"D:\results\rows.npy", np.loadtxt(r".\data\iris.txt"))
+assert len(r"x:\d+") == 5
+total = len(np.loadtxt(folder + "iris.txt"))"""
+    assert shares(mark(total=answer)) == [1, 1]
+    mark = with_network_test(course, pool, "assert model.compiled.metrics == ['accuracy']")
+    metric = "keras.metrics.SparseCategoricalAccuracy()"
+    assert shares(mark(network=NETWORK.replace('"acc"', metric))) == [1]
 
 
 def test_a_slow_training_loop_waits_and_graphs_can_be_traced(mark):

@@ -16,6 +16,7 @@ from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from grader.base.cells import Cell
 from grader.base.errors import UsageError
@@ -25,12 +26,14 @@ from grader.course import Course
 from grader.data.dataset import Dataset, Examples
 from grader.data.load import load_dataset, require_released
 from grader.engines import has_tensorflow
+from grader.exercises.marking import SolutionResult
 from grader.exercises.suite import HIDDEN, PUBLIC, files_beside
 from grader.exports.gradescope.results import unfinished, with_stand_in
-from grader.grading.exercises import Materials, exercise_checks
+from grader.grading.exercises import ExerciseGrader, Materials, exercise_checks
 from grader.handout.versions import Lesson, lessons_of
 from grader.spec import Assignment
 from grader.spec.load import load_assignment
+from grader.workers.pool import Pool
 
 TRUST_CODE = "trust-code"
 """A bundle with this file runs notebooks even where they cannot be confined."""
@@ -42,6 +45,7 @@ _NEWEST_PYTHON = (3, 14)
 """TensorFlow has no wheel for a later one."""
 _SETS = ("train", "validation", "held_out", "practice")
 _PARTS = ("x", "y", "steps")
+_SOLUTION_RESULTS = TypeAdapter(dict[str, SolutionResult])
 _WHEEL = b"Wheel-Version: 1.0\nGenerator: keras-grader\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
 
@@ -111,6 +115,11 @@ def _pack_exercises(course: Course, assignment: Assignment) -> Iterator[tuple[st
         yield f"exercises/{path.name}", path.read_bytes()
     for name, path in files_beside(materials.tests).items():
         yield f"exercises/{name}", path.read_bytes()
+    if materials.solution and has_tensorflow():
+        with Pool(1, trust_code=True) as pool:  # The solution is the instructor's own code.
+            grader = ExerciseGrader(course, assignment, pool, materials=materials)
+            results = dict(grader.marker.solution_results())
+        yield "exercises/solution-results.json", _SOLUTION_RESULTS.dump_json(results)
     yield "exercises/handout.zip", zipped(materials.files)
     lessons = [materials.lesson, *lessons_of(course, assignment)]
     yield "exercises/lessons.json", json.dumps([list(map(asdict, c)) for c in lessons]).encode()
@@ -122,7 +131,9 @@ def unpack_exercises(source: Path) -> tuple[Materials, list[Lesson]]:
     saved = json.loads((folder / "lessons.json").read_bytes())
     lessons = [tuple(Cell(**cell) for cell in lesson) for lesson in saved]
     handout = read_zip((folder / "handout.zip").read_bytes())
-    return Materials((folder / PUBLIC, folder / HIDDEN), handout, lessons[0]), lessons
+    path = folder / "solution-results.json"
+    results = _SOLUTION_RESULTS.validate_json(path.read_bytes()) if path.exists() else None
+    return Materials((folder / PUBLIC, folder / HIDDEN), handout, lessons[0], (), results), lessons
 
 
 def unpack(source: Path) -> tuple[Assignment, Dataset | None]:
