@@ -43,7 +43,8 @@ def first_of(run: ModelRun, *probes: Probe) -> Finding | None:
 
 def softmax_on_one_unit(run: ModelRun) -> Finding | None:
     summary = run.model.summary
-    if output_activation(summary) != "softmax" or math.prod(summary.output_shape) != 1:
+    one_unit = run.form.startswith("one") if run.pixels else math.prod(summary.output_shape) == 1
+    if output_activation(summary) != "softmax" or not one_unit:
         return None
     message = Message(
         "The last layer applies softmax to a single unit, which always gives 1, so the model can "

@@ -7,7 +7,7 @@ from grader.diagnosis import steps
 from grader.diagnosis.general import first_of, untrained
 from grader.diagnosis.sample import on_training
 from grader.inputs.base import fields
-from grader.scoring.architecture import counts_for_depth
+from grader.scoring.architecture import counts_for_depth, kinds_in
 from grader.scoring.result import Finding
 from grader.scoring.run import ModelRun
 from grader.scoring.wording import figure
@@ -31,10 +31,6 @@ def for_input_kind(run: ModelRun, findings: list[Finding]) -> list[Finding]:
     return [found] if found else findings
 
 
-def _kinds(run: ModelRun) -> set[str]:
-    return {kind for layer in run.model.summary.layers for kind in (layer.kind, *layer.wrapped)}
-
-
 def _takes_ids(run: ModelRun) -> bool:
     return run.exam.dataset.given_to(run.model.summary.inputs)[0].name == "ids"
 
@@ -48,7 +44,7 @@ def _learned_nothing(run: ModelRun) -> bool:
 
 
 def _ids_as_amounts(run: ModelRun) -> Finding | None:
-    if not _takes_ids(run) or _kinds(run) & {"Embedding", "CategoryEncoding"}:
+    if not _takes_ids(run) or kinds_in(run.model.summary) & {"Embedding", "CategoryEncoding"}:
         return None
     message = Message(
         "Your model is given token ids, and treats them as amounts, although they only name words. "
@@ -60,7 +56,7 @@ def _ids_as_amounts(run: ModelRun) -> Finding | None:
 
 def _lost_in_padding(run: ModelRun) -> Finding | None:
     """Such a model gives the same answer to all but the few texts that fill its whole length."""
-    kinds, given = _kinds(run), on_training(run).given
+    kinds, given = kinds_in(run.model.summary), on_training(run).given
     if not kinds & _RECURRENT or "Bidirectional" in kinds or not _learned_nothing(run):
         return None
     if np.median(np.abs(given - np.median(given, 0))) > 1e-3:
@@ -137,7 +133,7 @@ def _unscaled_columns(run: ModelRun) -> Finding | None:
     if dataset.input_kind.name != "table" or not fields(dataset.train.x) or given[0].shape:
         return None
     scalers = {"Normalization", "BatchNormalization", "Rescaling", "Discretization"}
-    if _kinds(run) & scalers or not any(map(counts_for_depth, summary.layers)):
+    if kinds_in(summary) & scalers or not any(map(counts_for_depth, summary.layers)):
         return None
     arrays = dataset.model_inputs(run.exam.examples("train", 1000).x, None, summary.inputs)
     sizes = {name: float(np.abs(a).max()) for name, a in arrays.items() if a.dtype.kind == "f"}

@@ -4,7 +4,7 @@ import numpy as np
 
 from grader.base.i18n import Message
 from grader.diagnosis.general import diagnose as general
-from grader.diagnosis.general import first_of, new_last_layer, quality_of_fit, untrained
+from grader.diagnosis.general import first_of, quality_of_fit, softmax_on_one_unit, untrained
 from grader.diagnosis.scaling import input_scaling
 from grader.scoring.architecture import output_activation
 from grader.scoring.result import CheckResult, Finding
@@ -20,7 +20,7 @@ def multilabel(run: ModelRun, short: list[CheckResult]) -> list[Finding | None]:
 
 
 def segmentation(run: ModelRun, short: list[CheckResult]) -> list[Finding | None]:
-    found = first_of(run, _softmax_on_one_channel, untrained, input_scaling, _missing_class)
+    found = first_of(run, softmax_on_one_unit, untrained, input_scaling, _missing_class)
     return [found or quality_of_fit(run, short)]
 
 
@@ -36,17 +36,6 @@ def _needs_sigmoid(run: ModelRun) -> Finding | None:
         "The last layer's softmax makes its outputs add up to 1, but here each of them is an "
         'answer of its own. Give that layer `activation="sigmoid"`, use the loss '
         '`"binary_crossentropy"`, and train a new model.'
-    )
-    return Finding("output-activation", message)
-
-
-def _softmax_on_one_channel(run: ModelRun) -> Finding | None:
-    if output_activation(run.model.summary) != "softmax" or not run.form.startswith("one"):
-        return None
-    message = Message(
-        "The last layer applies softmax to a single unit, which always gives 1, so the model can "
-        "learn nothing. {step}",
-        {"step": new_last_layer(run)},
     )
     return Finding("output-activation", message)
 

@@ -217,7 +217,8 @@ class Check:
                 publisher.write_student(written[attempt.student])
         if used := download.code.used_among(download.unused):
             lines = {f"{s.file}: {s.reason}": f"{s.file}: {USED_AS_CODE}" for s in used}
-            book.set_aside.put("", [lines.get(line, line) for line in book.set_aside.get() or ()])
+            stored = book.set_aside.get() or ()
+            book.set_aside.put("", [lines.get(line, line) for line in stored] or None)
         pairs = grader.similar_pairs(_counting_files(classlist)) if grader else []
         book.similarity.put("", [p for p in pairs if not _are_teammates(classlist, p)] or None)
 

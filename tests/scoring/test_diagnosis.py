@@ -88,3 +88,12 @@ def test_running_out_of_time_in_a_probe_leaves_the_grade():
 def test_outputs_that_overflow_on_another_convention_are_harmless():
     model = Formula(lambda x: np.where(x[:, :3] < 0, np.nan, right_on(0.8).answer(x)))
     assert codes(assess(model, table_exam())) == ["underfit"]
+
+
+def test_the_luckiest_order_of_a_weak_models_classes_is_no_finding():
+    def answer(x):
+        """Of every 32 rows in a class, 8 are right and 13 are taken for the next class."""
+        shift = np.digitize(np.arange(len(x)) // 4 % 32, [8, 21, 27])
+        return 0.1 + 0.6 * np.eye(4)[(x[:, :4].argmax(1) + shift) % 4]
+
+    assert "class-order" not in codes(assess(Formula(answer, (5,)), table_exam(classes="abcd")))
