@@ -34,8 +34,8 @@ from grader.modelfile.trace import SizeCounter
 _BATCH_VALUES = 2**24
 """The layer outputs of one batch may hold this many values in all."""
 _LARGEST_BATCH = 256
-_WORTH_COMPILING = 4
-"""With at least this many batches, `predict_on_batch` is quicker than calling the model."""
+_WORTH_TRACING = 100
+"""Tracing a graph costs as much as a few eager calls. Fewer examples than this do not start it."""
 
 
 class KerasEngine:
@@ -59,7 +59,8 @@ class KerasEngine:
         self._batch = max(1, min(_LARGEST_BATCH, _BATCH_VALUES // max(1, builder.size.values)))
         if any(0 in shape for node in nodes for shape in node.shapes or ()):
             self._batch = PREDICT_BATCH
-        self._compiles = True
+        self._graph: Callable[[Any], Any] | None = None
+        self._may_trace = keras.backend.backend() == "tensorflow"
 
     def run(self, inputs: Arrays, cores: int = 1) -> Arrays:
         """Predict on one core, however many are free."""
@@ -68,25 +69,33 @@ class KerasEngine:
             name: np.empty((count, *(network.shape_of(tensor) or ())), np.float32)
             for name, tensor in network.outputs.items()
         }
-        # Compiling costs about as much as a few eager calls, and again for a batch of another size.
-        compiled = count - count % self._batch if count >= _WORTH_COMPILING * self._batch else 0
+        if self._may_trace and count >= _WORTH_TRACING:
+            self._may_trace, self._graph = False, _as_graph(self._model)
         for start in range(0, count, self._batch):
             rows = slice(start, start + self._batch)
             with _refusing_on_error("model"):
                 batch = _bare([_tensor(x[rows]) for x in inputs.values()])
-                results = leaves(self._predict(batch, start < compiled))
+                results = leaves(self._predict(batch))
                 for array, result in zip(outputs.values(), results, strict=True):
                     if tuple(result.shape) != array[rows].shape:
                         raise ValueError("The output is not of the shape that Keras announced.")
                     array[rows] = keras.ops.convert_to_numpy(keras.ops.cast(result, "float32"))
         return outputs
 
-    def _predict(self, batch: Any, compiled: bool) -> Any:
-        if compiled and self._compiles:
+    def _predict(self, batch: Any) -> Any:
+        if self._graph:
             with suppress(Exception):
-                return self._model.predict_on_batch(batch)
-            self._compiles = False  # A custom layer may work only when it is called eagerly.
+                return self._graph(batch)
+            self._graph = None  # A custom layer may work only when it is called eagerly.
         return self._model(batch, training=False)
+
+
+def _as_graph(model: Any) -> Any:
+    """One graph for batches of any size. `predict_on_batch` would trace again for a new size."""
+    import tensorflow as tf
+
+    batch = _bare([tf.TensorSpec(x.shape, x.dtype) for x in model.inputs])
+    return tf.function(lambda x: model(x, training=False), [batch], autograph=False)
 
 
 def _bare(items: list[Any]) -> Any:

@@ -44,8 +44,11 @@ if TYPE_CHECKING:
 
 Reply = tuple[Header, Payload]
 
+_READER_MODULES = ("modelfile.read", "integrity.fingerprint", "engines.loaded")
 _ENGINE_MODULES = {"onnx": "engines.onnx.engine", "keras": "engines.keras_engine"}
 _NOTEBOOK_PROGRAM = "grader.exercises.worker"
+_KERAS_EXTRAS = ("IPython", "jax", "matplotlib", "pandas", "scipy", "sklearn", "torch")
+"""Keras imports these if it can, which takes a second. Predicting needs none of them."""
 
 
 def fork_workers(engine: Program) -> None:
@@ -184,13 +187,11 @@ def _load(engine: Program, warm: bool = False) -> Header:
             import_module("psutil")
             import_module(_NOTEBOOK_PROGRAM).prepare()
             return {}
-        for module in (
-            "modelfile.read",
-            "integrity.fingerprint",
-            "engines.loaded",
-            _ENGINE_MODULES[engine],
-        ):
+        sys.modules.update(dict.fromkeys(_KERAS_EXTRAS))  # type: ignore[arg-type]
+        for module in (*_READER_MODULES, _ENGINE_MODULES[engine]):
             import_module(f"grader.{module}")
+        for name in _KERAS_EXTRAS:  # The instructor's `layers.py` may still want them.
+            del sys.modules[name]
         if warm:
             import_module("grader.workers.warm_up").warm_up(engine)
     except Exception as error:
