@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from math import prod
 from operator import mul
 from pathlib import Path
@@ -187,6 +187,8 @@ def specs_of(arrays: Arrays) -> tuple[ArraySpec, ...]:
 
 def same_layout(a: Shape, b: Shape) -> bool:
     """Whether one shape only merges axes of the other. Swapped axes would scramble a picture."""
+    if a == b:
+        return True
     cuts_a, cuts_b = ({1, *accumulate(shape, mul)} for shape in (a, b))
     return prod(a) == prod(b) and (cuts_a <= cuts_b or cuts_b <= cuts_a)
 
@@ -249,5 +251,8 @@ def pack_outputs(outputs: Arrays) -> bytes:
 def unpack_outputs(specs: tuple[ArraySpec, ...], packed: bytes | bytearray) -> Arrays:
     values, sizes = np.frombuffer(packed, "<f4"), [prod(spec.shape) for spec in specs]
     examples = len(values) // (sum(sizes) or 1)
-    pieces = np.split(values, examples * np.cumsum(sizes[:-1], dtype=int))
-    return {s.name: p.reshape(examples, *s.shape) for s, p in zip(specs, pieces, strict=True)}
+    bounds = pairwise(examples * end for end in accumulate(sizes, initial=0))
+    return {
+        spec.name: values[start:end].reshape(examples, *spec.shape)
+        for spec, (start, end) in zip(specs, bounds, strict=True)
+    }

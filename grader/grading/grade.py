@@ -442,6 +442,8 @@ class CachedModel(ExitStack):
         return self._session
 
     def _save(self) -> None:
+        if not (self._refusal or self._session):
+            return
         with self._cache.database.transaction():
             if self._refusal:
                 self._cache.save_opened(StoredModel.refused(self._setup, self._refusal), b"")

@@ -50,13 +50,13 @@ class Exam:
             for name, assignment in self.assignment.by_output.items()
         }
 
-    @property
+    @cached_property
     def conventions(self) -> list[Convention]:
         """The other ways in which a student may plausibly have prepared the inputs."""
         plausible = self.dataset.input_kind.conventions(self.dataset.input_shape)
         return [c for c in plausible if c != self.assignment.preprocessing.scale]
 
-    @property
+    @cached_property
     def accepted(self) -> list[Convention]:
         """The other conventions that a model is graded on, if it expects one of them."""
         accept = self.assignment.preprocessing.accept

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -51,6 +51,7 @@ class Predictions:
     """A row for each example, as `Task.interpret` returns it."""
     truth: NDArray[Any]
     """The targets, on the scale that the spec asks for."""
+    _measured: dict[str, float] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.truth)
@@ -72,7 +73,9 @@ class Predictions:
         return self.measure(self.task.reported[0]) if self.finite else -math.inf
 
     def measure(self, metric: str) -> float:
-        return self.task.metric(metric).measure(self)
+        if metric not in self._measured:
+            self._measured[metric] = self.task.metric(metric).measure(self)
+        return self._measured[metric]
 
     def interval(self, metric: str) -> Interval | None:
         return self.task.metric(metric).interval(self)

@@ -28,8 +28,10 @@ def _mean_auc(scores: Floats, true: NDArray[np.bool_], favour: float = 0) -> flo
     """
     areas = []
     for score, is_true in zip(scores.T, true.T, strict=True):
-        positive, negative = np.sort(score[is_true]) * (1 + favour), np.sort(score[~is_true])
+        positive, negative = score.compress(is_true), score.compress(~is_true)
         if pairs := len(positive) * len(negative):
+            positive = np.sort(positive) * (1 + favour)
+            negative.sort()
             below, up_to = negative.searchsorted(positive), negative.searchsorted(positive, "right")
-            areas.append((below.sum() + up_to.sum()) / (2 * pairs))
-    return float(np.mean(areas)) if areas else 0.5
+            areas.append(int((below + up_to).sum()) / (2 * pairs))
+    return sum(areas) / len(areas) if areas else 0.5

@@ -14,7 +14,6 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
@@ -230,7 +229,7 @@ def _serve(
         try:
             if sandbox and not opened:
                 sandbox.apply(job.limits, job.paths)
-            reply = thread.submit(work, *arguments).result()
+            reply = work(*arguments)
             if time.process_time() > deadline:
                 raise out_of_time(job.limits)
         except Unsupported as reason:
@@ -239,13 +238,9 @@ def _serve(
             reply = failure_reply(out_of_memory(job.limits) if lacked_memory(error) else error), b""
         channel.send(*reply)
 
-    # The model runs in a second thread, which gets a fresh heap in huge pages. This thread would
-    # have to copy the fork server's heap page by page. The second thread starts on first use, after
-    # the sandbox has been applied, and so inherits it.
-    with ThreadPoolExecutor(1) as thread:
-        reply_with(load, request["reason"])
-        while request := channel.receive()[0]:
-            reply_with(predict, receive_inputs(request), request["cores"])
+    reply_with(load, request["reason"])
+    while request := channel.receive()[0]:
+        reply_with(predict, receive_inputs(request), request["cores"])
 
 
 def describe(model: LoadedModel) -> Reply:

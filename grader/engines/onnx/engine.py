@@ -84,12 +84,12 @@ def _batch_size(program: Program) -> int:
     if program.pads_each_batch:
         return PREDICT_BATCH
     if "Scan" in graph.operators:  # A loop holds only one step's values.
-        quickest = 128
+        quickest = 256
     elif "Conv" in graph.operators:
         kernel = max((weight.nbytes for weight in graph.weights.values()), default=0)
         quickest = min(32, max(4, max(kernel, _CACHE) // example))
     elif "MatMul" in graph.operators:
-        quickest = min(128, max(16, _CACHE // example))
+        quickest = min(128, max(16, 2 * _CACHE // example))
     else:
         quickest = 1024
     return max(1, min(quickest, 16 * _MB // example))
