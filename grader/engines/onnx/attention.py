@@ -1,7 +1,7 @@
 """Multi-head, dot-product and additive attention between sequences."""
 
 from dataclasses import replace
-from functools import partial, reduce
+from functools import cache, partial, reduce
 
 import numpy as np
 
@@ -56,10 +56,14 @@ def _multi_head(call: LayerCall) -> list[Value]:
         weights = [np.reshape(kernel, (rows, -1)), *([] if bias is None else [bias.ravel()])]
         return projected(graph, x, *(weight * scale for weight in weights))
 
-    def by_head(x: Value, part: str, order: list[int], scale: float = 1.0) -> str:
-        y = project(graph.as_in_keras(x).name, part, x.shape[-1], scale)
-        split = graph.op("Reshape", y, graph.integers([0, 0, heads, -1]))
-        return graph.op("Transpose", split, perm=order)
+    @cache
+    def steps_first(x: Value) -> str:
+        return graph.op("Transpose", graph.as_in_keras(x).name, perm=[1, 0, 2])
+
+    def by_head(x: Value, part: str, scale: float = 1.0) -> str:
+        """The axes are steps, examples, heads and features. `FusedMatMul` reads that in place."""
+        y = project(steps_first(x), part, x.shape[-1], scale)
+        return graph.op("Reshape", y, graph.integers([0, 0, heads, -1]))
 
     own = query.mask if call.rules.attention_takes_masks else options.get("query_mask", query.mask)
     keyed = key.mask if len(leaves(call.args)) > 2 else None
@@ -70,8 +74,8 @@ def _multi_head(call: LayerCall) -> list[Value]:
         if mask
     ]
     allowed = _allowed(call, query, key, [*masks, *leaves(options.get("attention_mask", []))])
-    queries = by_head(query, "query", [0, 2, 1, 3], call["key_dim"] ** -0.5)
-    scores = graph.op("MatMul", queries, by_head(key, "key", [0, 2, 3, 1]))
+    queries, keys = by_head(query, "query", call["key_dim"] ** -0.5), by_head(key, "key")
+    scores = graph.op("FusedMatMul", queries, keys, transBatchA=1, transBatchB=1, transB=1)
     shown = options.get("return_attention_scores")
     weights = _softmax(
         graph,
@@ -79,7 +83,7 @@ def _multi_head(call: LayerCall) -> list[Value]:
         allowed and graph.expanded(allowed, 1),
         zeros=call.rules.softmax_zeroes and bool(call["dropout"] or shown),
     )
-    mixed = graph.op("MatMul", weights.name, by_head(value, "value", [0, 2, 1, 3]))
+    mixed = graph.op("FusedMatMul", weights.name, by_head(value, "value"), transBatchB=1)
     by_step = graph.op("Transpose", mixed, perm=[0, 2, 1, 3])
     joined = graph.op("Reshape", by_step, graph.integers([0, 0, -1]))
     width = heads * (call["value_dim"] or call["key_dim"])

@@ -88,7 +88,7 @@ def _batch_size(program: Program) -> int:
     elif "Conv" in graph.operators:
         kernel = max((weight.nbytes for weight in graph.weights.values()), default=0)
         quickest = min(32, max(4, max(kernel, _CACHE) // example))
-    elif "MatMul" in graph.operators:
+    elif graph.operators & {"MatMul", "FusedMatMul"}:
         quickest = min(128, max(16, 2 * _CACHE // example))
     else:
         quickest = 1024

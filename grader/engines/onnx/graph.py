@@ -17,6 +17,8 @@ from grader.modelfile.network import Layer, MaskRules
 
 _IR_VERSION, _OPSET = 9, 20
 _LARGEST_EMBEDDED = 1024
+_DOMAINS = {"FusedMatMul": "com.microsoft"}
+"""The operators that ONNX Runtime adds to the standard ones."""
 
 
 def _schema() -> Any:
@@ -71,7 +73,8 @@ class Graph:
         self.weights: dict[str, NDArray[Any]] = {}
         """The large constants, which are handed to the runtime in place instead of serialised."""
         self.operators: set[str] = set()
-        self._model = _onnx.ModelProto(ir_version=_IR_VERSION, opset_import=[{"version": _OPSET}])
+        opsets = [{"version": _OPSET}, {"domain": "com.microsoft", "version": 1}]
+        self._model = _onnx.ModelProto(ir_version=_IR_VERSION, opset_import=opsets)
         self._graph = self._model.graph
         self._graph.name = "model"
         self._nodes = self._graph.node
@@ -88,7 +91,8 @@ class Graph:
     def outputs(self, kind: str, count: int, *inputs: str, **attributes: Any) -> list[str]:
         """Add a node with several outputs."""
         outputs = [next(self._names) for _ in range(count)]
-        node = self._nodes.add(op_type=kind, input=inputs, output=outputs)
+        domain = _DOMAINS.get(kind, "")
+        node = self._nodes.add(op_type=kind, input=inputs, output=outputs, domain=domain)
         for name, value in attributes.items():
             if isinstance(value, float):
                 node.attribute.add(name=name, type=_Attribute.FLOAT, f=value)
