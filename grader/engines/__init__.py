@@ -7,7 +7,7 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
-VERSION = 3
+VERSION = 4
 """Raise this whenever a change to `modelfile/`, `engines/` or the fingerprints could change what
 an existing file gives. Stored predictions are then made again when their files are next checked."""
 

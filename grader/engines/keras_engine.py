@@ -70,7 +70,9 @@ class KerasEngine:
             for name, tensor in network.outputs.items()
         }
         if self._may_trace and count >= _WORTH_TRACING:
-            self._may_trace, self._graph = False, _as_graph(self._model)
+            self._may_trace = False
+            with suppress(Exception):  # A custom layer may work only when it is called eagerly.
+                self._graph = _as_graph(self._model)
         for start in range(0, count, self._batch):
             rows = slice(start, start + self._batch)
             with _refusing_on_error("model"):
@@ -86,7 +88,7 @@ class KerasEngine:
         if self._graph:
             with suppress(Exception):
                 return self._graph(batch)
-            self._graph = None  # A custom layer may work only when it is called eagerly.
+            self._graph = None
         return self._model(batch, training=False)
 
 
@@ -95,7 +97,8 @@ def _as_graph(model: Any) -> Any:
     import tensorflow as tf
 
     batch = _bare([tf.TensorSpec(x.shape, x.dtype) for x in model.inputs])
-    return tf.function(lambda x: model(x, training=False), [batch], autograph=False)
+    function = tf.function(lambda x: model(x, training=False), autograph=False)
+    return function.get_concrete_function(batch)
 
 
 def _bare(items: list[Any]) -> Any:

@@ -57,6 +57,22 @@ def test_an_instructor_can_supply_a_custom_layer(name, with_block, tmp_path):
     assert opened.summary.parameters == model.count_params()
 
 
+def test_a_custom_layer_that_cannot_be_traced_is_called_eagerly(with_block, tmp_path):
+    source, model = with_block
+    model.save(tmp_path / "model.keras")
+    only_eager = """
+    def compute_output_shape(self, shape):
+        return shape
+
+    def call(self, x):
+        x = x.numpy()
+"""
+    source.write_text(INSTRUCTOR.replace("\n    def call(self, x):\n", only_eager))
+    opened = LoadedModel(ModelFile(tmp_path / "model.keras"), Limits(), None, source)
+    x, y = (np.repeat(array, 100, axis=0) for array in zoo.probe(model))
+    np.testing.assert_allclose(predict(opened, inputs_of("x", lambda: x)), y, rtol=1e-4)
+
+
 def test_a_custom_layer_keeps_no_weight_at_its_initial_value(with_block, tmp_path):
     source, model = with_block
     model.save(tmp_path / "model.keras")

@@ -31,6 +31,14 @@ def test_random_sequence_models(seed, tmp_path):
     assert_gives(tmp_path / "model.keras", x, expected)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_many_examples_give_the_same_as_a_few_on_the_keras_engine(seed, tmp_path):
+    model, x, expected = sequence_model(seed)
+    model.save(tmp_path / "model.keras")
+    rows = np.arange(300) % len(x)
+    assert_gives(tmp_path / "model.keras", x[rows], [y[rows] for y in expected], "keras")
+
+
 @pytest.mark.parametrize("engine", ["onnx", "keras"])
 @pytest.mark.parametrize(
     "archive", sorted(Path(__file__).parent.glob("saved/*.zip")), ids=lambda p: p.stem
