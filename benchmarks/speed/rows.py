@@ -83,9 +83,8 @@ def _statuses(assignment: str, count: int) -> str:
     return f"{found['passed']} of {count} passed"
 
 
-def _script(name: str, folder: Path, assignment: str, *setting: object) -> Run:
-    inputs = inputs_file(assignment)
-    return measure([sys.executable, HERE / f"{name}.py", folder, inputs, *setting], WORK)
+def _plain_script(folder: Path, assignment: str) -> Run:
+    return measure([sys.executable, HERE / "plain.py", folder, inputs_file(assignment)], WORK)
 
 
 def _grader(folder: Path, assignment: str, count: int) -> Iterator[Timing]:
@@ -102,19 +101,19 @@ def _whole_class(name: str) -> Iterator[Timing]:
     folder = _submissions(name, count)
 
     def tuned() -> Run:
-        return _script("tuned", folder, assignment, *tuning.quickest(name))
+        return tuning.run_script(name, tuning.quickest(name))
 
     def setting() -> str:
         return "{}, batches of {}".format(*tuning.quickest(name))
 
     yield Timing("tuned script", tuned, yardstick=True, note=setting)
     yield from _grader(folder, assignment, count)
-    yield Timing("plain script", partial(_script, "plain", folder, assignment), on_request=True)
+    yield Timing("plain script", partial(_plain_script, folder, assignment), on_request=True)
 
 
 def _one_submission() -> Iterator[Timing]:
     folder = _submissions("trains", 1)
-    yield Timing("plain script", partial(_script, "plain", folder, "trains"), yardstick=True)
+    yield Timing("plain script", partial(_plain_script, folder, "trains"), yardstick=True)
     yield from _grader(next(folder.iterdir()), "trains", 1)
 
 

@@ -13,6 +13,8 @@ from pathlib import Path
 for library in ("OMP_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"):
     os.environ[library] = "1"
 gc.disable()
+# Keras imports these if it can, which takes a second. The grader's workers skip them too.
+sys.modules.update(dict.fromkeys(["IPython", "matplotlib", "pandas", "scipy", "sklearn"]))
 
 import keras  # noqa: E402
 import numpy as np  # noqa: E402
