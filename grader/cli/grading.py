@@ -25,7 +25,7 @@ def check(
     ] = None,
     assignment: OptionalId = None,
     out: Out = None,
-    jobs: Annotated[int | None, Option(min=1, help="Workers. Default: one a core.")] = None,
+    jobs: Annotated[int | None, Option(min=1, help="Workers. Default: cores + 1.")] = None,
     roster: Annotated[Path | None, Option(metavar="FILE", help="A class list.")] = None,
     cluster: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler.")] = None,
     trial: Annotated[bool, Option("--trial", help="Record nothing in the gradebook.")] = False,

@@ -68,7 +68,9 @@ class Pool:
         self, jobs: int | None = None, portable: bool = False, trust_code: bool = False
     ) -> None:
         self.trust_code = trust_code
-        self.jobs = jobs or _usable_cores()
+        self._cores = jobs or _usable_cores()
+        # Workers often wait for the grader, so one more than the cores keeps all of them busy.
+        self.jobs = jobs or self._cores + 1
         portable = portable or os.environ.get("GRADER_PORTABLE_WORKERS") == "1"
         self._forks = sys.platform == "linux" and not portable
         self._lock = threading.Lock()
@@ -147,7 +149,7 @@ class Pool:
     @property
     def cores_each(self) -> int:
         """A worker may use several cores when there are fewer workers than cores."""
-        return max(1, self.jobs // max(1, len(self._busy)))
+        return max(1, self._cores // max(1, len(self._busy)))
 
     def close(self) -> None:
         """End every worker. Threads that are waiting for one get a WorkerError."""
