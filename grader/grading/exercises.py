@@ -17,6 +17,7 @@ from grader.exercises.answers import NotebookCell
 from grader.exercises.marking import VERSION, ExerciseMarker, SolutionResult
 from grader.exercises.plan import Plan, cells_of, plan
 from grader.exercises.suite import HIDDEN, PUBLIC, Suite, digest_of_files_beside
+from grader.exercises.trials import Tester
 from grader.gradebook.standing import Standing
 from grader.handout import Handout, build
 from grader.handout.solution import solution_file, solved
@@ -167,9 +168,8 @@ class ExerciseGrader:
         job = CodeJob(assignment.limits, key.hexdigest(), lambda: given.files, private, trusted)
         job = replace(job, backend=assignment.backend)
         solution = self.plan(cells_of(given.solution), given.lesson) if given.solution else None
-        return ExerciseMarker(
-            workers, job, suite, assignment.language, solution, given.solution_results
-        )
+        tester = Tester(workers, job, suite, assignment.language)
+        return ExerciseMarker(tester, solution, given.solution_results)
 
 
 def _files_for_worker(handout: Handout) -> Mapping[str, bytes]:

@@ -8,9 +8,10 @@ from grader.base.cells import Cell
 from grader.base.errors import UsageError
 from grader.course import Course
 from grader.exercises.answers import NotebookCell
-from grader.exercises.marking import Trial
+from grader.exercises.marking import reason_to_wait
 from grader.exercises.plan import cells_of
 from grader.exercises.suite import Suite
+from grader.exercises.trials import Trial
 from grader.grading.exercises import ExerciseGrader, exercise_checks, suite_files
 from grader.grading.grade import in_threads
 from grader.handout import Handout
@@ -54,7 +55,7 @@ def verify_exercises(course: Course, handout: Handout, workers: Workers) -> Exer
 
     def tried(job: tuple[Sequence[Cell], list[str]]) -> dict[str, Trial]:
         cells, wanted = job
-        return grader.marker.trials(grader.plan(cells_of(cells), lesson, wanted), wanted)
+        return grader.marker.tester.trials(grader.plan(cells_of(cells), lesson, wanted), wanted)
 
     jobs = [(solution, names), (lesson, names)] + [
         ([replace(c, source=a.source) if c.slot == a.slot else c for c in solution], [a.slot])
@@ -110,7 +111,7 @@ def _failures(who: str, name: str, trial: Trial) -> Iterator[str]:
         yield f"{who} fails `{test.name}`. {trial.causes.get(test, '')}".rstrip()
     if failed:
         yield from (f"  {error.message.render()}" for error in trial.explanation.errors)
-        if reason := trial.reason_to_wait():
+        if reason := reason_to_wait(trial):
             yield f"  {reason}"
         elif trial.explanation.tests_outcome:
             yield f"  If the test needs a trained model, give `{name}` `train = true` in the spec."

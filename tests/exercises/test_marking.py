@@ -134,7 +134,7 @@ def test_stopping_a_tests_loop_is_no_pass(course, pool):
 def test_a_notebook_cannot_lock_classmates_out_of_the_handout(mark, pool):
     import fcntl
 
-    path = pool.folders.get(mark.grader.marker.job) / "iris.txt"
+    path = pool.folders.get(mark.grader.marker.tester.job) / "iris.txt"
     lock = f"import fcntl\nfcntl.flock(open({str(path)!r}), fcntl.LOCK_EX | fcntl.LOCK_NB)"
     with path.open() as held:
         fcntl.flock(held, fcntl.LOCK_EX)
