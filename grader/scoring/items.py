@@ -68,6 +68,9 @@ def combined(
     ]
     total = Result.of([*filter(None, ordered), *remaining])
     status = total.status
+    nothing_required = not any(item.required for item in total.checks)
+    if nothing_required and total.score == 0 < total.max_score:
+        status = "failed"
     if base.score is None or (base.status == "invalid" and status != "pending"):
         status = base.status
     return replace(

@@ -255,6 +255,8 @@ def test_an_oral_needs_only_a_roster(toy):
     toy.check(None, "oral", roster=toy.root / "class.csv")
     give(toy, ["Ana Lima,oral,4,,"], "oral")
     assert toy.scores("oral") == {"ana": 4, "bo": None}
+    give(toy, ["bo,oral,0,,"], "oral")
+    assert [s.result.status for s in grader.standings(toy.course, "oral")] == ["passed", "failed"]
 
 
 def test_a_model_answer_is_for_the_instructor_only(toy):
