@@ -23,7 +23,9 @@ SHORT_NUMBER = 3
 """A number with no more digits than this may be only a place in a list."""
 _SECTION = re.compile(
     r"\b(section|sec|turma|sezione|seccion|kelas|cohort|morning|afternoon|evening"
+    r"|class|classe|period|tutorial|group|grupo|gruppo"
     r"|mon|tue|wed|thu|fri|(mon|tues|wednes|thurs|fri)day)([a-z]|\d*)\b"
+    r"|^(lab ?)?[a-z]$"
 )
 
 

@@ -297,7 +297,14 @@ def test_a_second_number_may_be_a_teammates():
 
 @pytest.mark.parametrize(
     ("folders", "asked"),
-    [(("Mon", "Tue"), True), (("sectionA", "section_2"), True), (("week1", "late"), False)],
+    [
+        (("Mon", "Tue"), True),
+        (("sectionA", "section_2"), True),
+        (("class1", "class 2"), True),
+        (("lab-A", "B"), True),
+        (("week1", "late"), False),
+        (("lab3", "lab3-late"), False),
+    ],
 )
 def test_one_name_in_two_folders_that_are_checked_apart(folders, asked):
     known, arrivals = ([Student("Red", section=folder)] for folder in folders)
