@@ -247,6 +247,11 @@ def class_notes(classlist: ClassList, everyone: Sequence[Standing]) -> Iterator[
     pending = (classlist.items(s.student.id) for s in everyone if s.result.status == "pending")
     if any(items.work(c).state == "unread" for items in pending for c in assignment.items):
         yield "Some work has not been read for all its items yet. Check the download again."
+    if provisional := _provisional(classlist, everyone):
+        yield (
+            f"Students who lose points, and whose model files could change that: {provisional}. "
+            f"They were rescored without those, so check the download again before you export."
+        )
     blank = (s for s in everyone if s.score is None)
     if waiting := sum(any(NEEDS_TENSORFLOW in alert for alert in s.alerts) for s in blank):
         yield (
@@ -261,6 +266,16 @@ def class_notes(classlist: ClassList, everyone: Sequence[Standing]) -> Iterator[
             f"{undated} files came with no time from an LMS, so no late penalty applies to them. "
             f"For Moodle, check the zip with its grading worksheet as `--roster`."
         )
+
+
+def _provisional(classlist: ClassList, everyone: Sequence[Standing]) -> int:
+    numbers = {number for number, grade in classlist.grades.items() if grade.provisional}
+    short = (
+        classlist.decide(s.student.id)[1].attempt
+        for s in (everyone if numbers else ())
+        if s.result.score not in (None, s.result.max_score) and not s.override
+    )
+    return sum(attempt.number in numbers for attempt in short if attempt)
 
 
 def _marking_note(assignment: Assignment, everyone: Sequence[Standing]) -> Iterator[str]:

@@ -90,12 +90,21 @@ def closer_search(own: ModelRun) -> ModelRun:
     exam = own.exam
     if not exam.accepted or exam.dataset.input_kind.telling_gain:
         return own
-    with suppress(MissingPredictions):  # A bar has been raised, and the file is not at hand.
+    with suppress(MissingPredictions):  # The file is gone, and the search was not prepared.
         if isinstance(own.public, ClassPredictions):
             best = _paired_test(own, exam.accepted, _CLOSE)
             return ModelRun(own.model, exam, best) if best else own
         return _best_run(own, exam.accepted, _somewhat_better) or own
     return own
+
+
+def prepare_closer_search(own: ModelRun) -> None:
+    """Make the search's predictions now, as a bar may be raised when the file is gone.
+
+    A nearly perfect model is left out. It has little to gain, and its search takes thousands.
+    """
+    if own.exam.accepted and own.exam.dataset.held_out and not _is_nearly_perfect(own):
+        closer_search(own)
 
 
 def training_sample(exam: Exam) -> int:
@@ -114,15 +123,19 @@ def training_sample(exam: Exam) -> int:
 
 def better_convention(own: ModelRun, conventions: list[Convention]) -> ModelRun | None:
     """Return a run on the one of these conventions that the model does reliably better on."""
-    if not conventions:
+    if not conventions or _is_nearly_perfect(own):
         return None
     if isinstance(own.public, ClassPredictions):
-        sample = _Answers.of(own.predictions("train", training_sample(own.exam)))
-        if np.count_nonzero(~sample.right) <= _FEW_MISTAKES:
-            return None
         best = _paired_test(own, conventions, _QUICK)
         return ModelRun(own.model, own.exam, best) if best else None
-    return None if own.public.headline + GAIN > 1 else _best_run(own, conventions, far_better)
+    return _best_run(own, conventions, far_better)
+
+
+def _is_nearly_perfect(own: ModelRun) -> bool:
+    if isinstance(own.public, ClassPredictions):
+        sample = _Answers.of(own.predictions("train", training_sample(own.exam)))
+        return bool(np.count_nonzero(~sample.right) <= _FEW_MISTAKES)
+    return own.public.headline + GAIN > 1
 
 
 def _best_run(

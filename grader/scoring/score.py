@@ -10,7 +10,7 @@ from grader.base.i18n import Message
 from grader.base.model import Model
 from grader.scoring.answer_table import advice_on_answers
 from grader.scoring.checks import GAP_SAMPLE, hangs_on_rounding, judge, judge_metric, misses_a_bar
-from grader.scoring.conventions import closer_search, run_to_grade
+from grader.scoring.conventions import closer_search, prepare_closer_search, run_to_grade
 from grader.scoring.exam import Exam
 from grader.scoring.result import Finding, Performance, Result, Split
 from grader.scoring.run import SAMPLE, ModelRun, fitted
@@ -52,6 +52,8 @@ def score(
     if run is as_specified and any(misses_a_bar(check, run) for check in checks):
         run = closer_search(as_specified)
         predictions = _predict_splits(run)
+    elif run is as_specified:
+        prepare_closer_search(run)
     if on_keras and summary.engine != "keras" and any(hangs_on_rounding(c, run) for c in checks):
         return score(on_keras, exam, texts, None, convention)
     public = run.predictions("train", SAMPLE), run.predictions("validation", SAMPLE)

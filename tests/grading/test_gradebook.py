@@ -54,10 +54,12 @@ def test_a_check_that_needs_the_file_again_gives_a_blank_until_it_comes(toy):
 def test_a_new_engine_reruns_the_files_at_hand_and_keeps_the_rest(toy, monkeypatch):
     toy.check({"ana.keras": "good", "bo.keras": "fair"})
     monkeypatch.setattr("grader.grading.grade.engine_version", lambda: "next")
-    toy.check({"ana.keras": "good"})
+    (graded,) = toy.check({"ana.keras": "good"}).graded
     assert toy.scores() == {"ana": 10, "bo": 4}
+    assert "model files could change that: 1." in "".join(graded.notes)
     with open_gradebook(toy.course) as database:
         assert len(database.run("SELECT DISTINCT details ->> 'setup' FROM models")) == 2
+    assert not toy.check({"bo.keras": "fair"}).graded[0].notes
     assert current_class(toy.course, "blobs").affected == []  # Nobody is rescored a second time.
     toy.check({"bo.keras": "fair"})
     with open_gradebook(toy.course) as database:

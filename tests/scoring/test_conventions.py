@@ -144,28 +144,24 @@ def near_exam(bar):
     return exam_of(draw, checks, ("a", "b"), held_out=2000, preprocessing={"scale": "signed"})
 
 
+def torch_style():
+    return Formula(lambda x: ((x[:, 0, 0, 2:] * 57.375 + 103.53) - 73) * 42 / 400, (4, 4, 3))
+
+
 def test_a_near_convention_costs_no_points():
     """On `signed` pixels it still gets 80% right, which the quick search lets pass."""
-    seen = []
-
-    def answer(x):
-        seen.append(len(x))
-        return ((x[:, 0, 0, 2:] * 57.375 + 103.53) - 73) * 42 / 400
 
     def graded(bar):
-        model = Formula(answer, (4, 4, 3))
-        seen.clear()
-        result = assess(model, near_exam(bar))
+        result = assess(torch_style(), near_exam(bar))
         return result.status, result.convention, result.checks[0].value
 
     assert graded(0.83) == ("passed", "torch", pytest.approx(0.85, abs=0.015))
     assert graded(0.6) == ("passed", None, pytest.approx(0.8, abs=0.02))
-    assert sum(seen) - (2000 + 2 * 128) < 300  # With every point earned, it is not searched again.
 
 
-def test_a_raised_bar_is_judged_on_the_stored_predictions_while_the_file_is_away():
-    model = reads_blue(lambda x: 127.5 * (x[..., 2] + 1))
-    assess(model, noisy_exam('[{metric="accuracy", bar=0.1, points=10}]'))
+def rescored(model, before, after):
+    """Grade it, and then again with only the predictions that the first time asked for."""
+    assert assess(model, before).status == "passed"
     stored = set(model.asked)
 
     def predict(inputs):
@@ -174,6 +170,15 @@ def test_a_raised_bar_is_judged_on_the_stored_predictions_while_the_file_is_away
         return Formula.predict(model, inputs)
 
     model.predict = predict
-    exam = noisy_exam('[{metric="accuracy", bar=0.9, points=10}]')
-    result = assess(model, exam, may_predict=lambda inputs: inputs.key in stored)
+    return assess(model, after, may_predict=lambda inputs: inputs.key in stored)
+
+
+def test_a_raised_bar_is_judged_on_the_stored_predictions_while_the_file_is_away():
+    model = Formula(lambda x: (127.5 * (x[:, 0, 0, 2:] + 1) - 73) * 42 / 400, (4, 4, 3))
+    result = rescored(model, near_exam(0.6), near_exam(0.9))
     assert (result.status, result.convention) == ("failed", None)
+
+
+def test_a_raised_bar_waits_for_the_file_of_a_model_with_a_near_convention():
+    with pytest.raises(MissingPredictions):
+        rescored(torch_style(), near_exam(0.6), near_exam(0.83))
