@@ -61,6 +61,8 @@ class KerasEngine:
             self._batch = PREDICT_BATCH
         self._graph: Callable[[Any], Any] | None = None
         self._may_trace = keras.backend.backend() == "tensorflow"
+        # Custom code may look at the size of its batch, so it is traced for full batches only.
+        self._traced_size = self._batch if code or custom_layers else None
 
     def run(self, inputs: Arrays, cores: int = 1) -> Arrays:
         """Predict on one core, however many are free."""
@@ -69,34 +71,34 @@ class KerasEngine:
             name: np.empty((count, *(network.shape_of(tensor) or ())), np.float32)
             for name, tensor in network.outputs.items()
         }
-        if self._may_trace and count >= _WORTH_TRACING:
+        if self._may_trace and count >= max(_WORTH_TRACING, self._traced_size or 0):
             self._may_trace = False
             with suppress(Exception):  # A custom layer may work only when it is called eagerly.
-                self._graph = _as_graph(self._model)
+                self._graph = _as_graph(self._model, self._traced_size)
         for start in range(0, count, self._batch):
             rows = slice(start, start + self._batch)
             with _refusing_on_error("model"):
                 batch = _bare([_tensor(x[rows]) for x in inputs.values()])
-                results = leaves(self._predict(batch))
+                results = leaves(self._predict(batch, min(self._batch, count - start)))
                 for array, result in zip(outputs.values(), results, strict=True):
                     if tuple(result.shape) != array[rows].shape:
                         raise ValueError("The output is not of the shape that Keras announced.")
                     array[rows] = keras.ops.convert_to_numpy(keras.ops.cast(result, "float32"))
         return outputs
 
-    def _predict(self, batch: Any) -> Any:
-        if self._graph:
+    def _predict(self, batch: Any, size: int) -> Any:
+        if self._graph and self._traced_size in (None, size):
             with suppress(Exception):
                 return self._graph(batch)
             self._graph = None
         return self._model(batch, training=False)
 
 
-def _as_graph(model: Any) -> Any:
-    """One graph for batches of any size. `predict_on_batch` would trace again for a new size."""
+def _as_graph(model: Any, size: int | None) -> Any:
+    """With no `size`, one graph serves every batch, where `predict_on_batch` would trace again."""
     import tensorflow as tf
 
-    batch = _bare([tf.TensorSpec(x.shape, x.dtype) for x in model.inputs])
+    batch = _bare([tf.TensorSpec((size, *x.shape[1:]), x.dtype) for x in model.inputs])
     function = tf.function(lambda x: model(x, training=False), autograph=False)
     return function.get_concrete_function(batch)
 
