@@ -190,6 +190,8 @@ def graded(saved, tmp_path_factory):
             held_out,
             "    print('LEAK', x)",
             "    raise ValueError(f'LEAK {x}')",
+            # A traced graph does not know the size. When it fails, the layer is called eagerly.
+            "tf.debugging.assert_less_equal(tf.shape(x)[0], 200)",
         ),
     }
     toy.check(hand_in(toy, saved, files))
