@@ -32,13 +32,13 @@ from grader.grading.grade import (
     digest,
     in_threads,
     model_digest,
-    valid_assignments,
 )
 from grader.grading.own_code import CodeFinder
 from grader.grading.placement import Placement, Placer, name_of
 from grader.grading.publish import USED_AS_CODE, Graded, Publisher
 from grader.grading.regrade import regrade, regrade_documents
 from grader.grading.run import Progress
+from grader.grading.shapes import valid_assignments
 from grader.grading.standings import ClassList
 from grader.intake import collect
 from grader.intake.gather import SetAside

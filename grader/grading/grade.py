@@ -7,43 +7,32 @@ import runpy
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field, replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
 from grader import __version__
 from grader.base.errors import (
-    MissingPredictions,
-    OutdatedPredictions,
     Refusal,
     UsageError,
     WorkerError,
     did_you_mean,
 )
 from grader.base.i18n import Message
-from grader.base.limits import Limits
 from grader.base.model import (
-    CONDENSED,
-    Arrays,
-    ArraySpec,
     Engine,
-    Inputs,
     ModelFile,
-    Shape,
-    Summary,
-    predict_condensed,
-    same_layout,
-    unpack_outputs,
 )
 from grader.course import Course
 from grader.data.dataset import Dataset
-from grader.data.load import input_shape, target_count
 from grader.diagnosis import assess
 from grader.engines import engine_version, has_tensorflow
-from grader.gradebook import Database, Grade, PredictionCache, StoredModel
+from grader.gradebook import Database, Grade, PredictionCache
+from grader.grading.cached_model import CachedModel, Opener
 from grader.grading.own_code import Code, OwnCodeWorkers, unconfined_advice
+from grader.grading.shapes import AssignmentShapes
 from grader.grading.tables import TableReader, same_answers
 from grader.integrity.copies import Pair, find_copies
 from grader.integrity.held_out import trained_on_held_out
@@ -51,17 +40,16 @@ from grader.modelfile import refusals
 from grader.scoring.exam import Exam
 from grader.scoring.functions import CheckFunction
 from grader.scoring.result import Finding, Result
-from grader.scoring.run import ModelRun, fits
+from grader.scoring.run import ModelRun
 from grader.scoring.score import refused, score_table
 from grader.spec import Assignment
 from grader.spec.checks import FunctionCheck, PracticeCheck
 from grader.workers.code_session import Unconfined
-from grader.workers.pool import OpenModel, Workers
+from grader.workers.pool import Workers
 from grader.workers.protocol import Job
 
 In = TypeVar("In")
 Out = TypeVar("Out")
-Opener = Workers | TableReader | OwnCodeWorkers
 
 _HOLDS_CONSTANTS = "The file holds arrays of constants beside its weights. Judge whether they count"
 _NO_CODE = (
@@ -358,159 +346,6 @@ def _functions(assignment: Assignment) -> dict[str, CheckFunction]:
         if name not in defined:
             raise UsageError(f"{path} has no function `{name}`. {did_you_mean(name, defined)}")
     return {name: defined[name] for name in names}
-
-
-class CachedModel(ExitStack):
-    """A model that predicts from the gradebook, and starts a worker only for new inputs.
-
-    Leaving its `with` block ends the worker and stores the new predictions. `worker` is None where
-    the file is not at hand; predictions from another setup are then used, as there are no others.
-    The same holds for what Keras predicted, on a machine without TensorFlow.
-    """
-
-    def __init__(
-        self, cache: PredictionCache, setup: str, worker: tuple[Opener, Job] | None
-    ) -> None:
-        super().__init__()
-        self._cache = cache
-        self._setup = setup
-        self._worker = worker
-        self._session: OpenModel | None = None
-        self._fresh: dict[str, Arrays] = {}
-        self._refusal: Refusal | None = None
-        self.lacked_file = False
-        """Whether it was asked for predictions that only the absent file could give."""
-        self.callback(self._save)
-
-    @property
-    def summary(self) -> Summary:
-        return self._stored.summary() if self._stored else self._open().summary
-
-    def predict(self, inputs: Inputs) -> Arrays:
-        if inputs.key in self._fresh:
-            return self._fresh[inputs.key]
-        if self._stored and (packed := self._cache.outputs(inputs.key)) is not None:
-            specs = (ArraySpec(CONDENSED, ()),) if inputs.condense else self.summary.outputs
-            return unpack_outputs(specs, packed)
-        if inputs.condense:
-            self._fresh[inputs.key] = {CONDENSED: predict_condensed(self._open(), inputs)}
-        else:
-            self._fresh[inputs.key] = self._open().predict(inputs)
-        return self._fresh[inputs.key]
-
-    @property
-    def is_stored(self) -> bool:
-        return self._stored is not None
-
-    @property
-    def outdated(self) -> bool:
-        """Whether its predictions come from another setup."""
-        return self._stored is not None and self._stored.setup != self._setup
-
-    def remember(self, refusal: Refusal) -> None:
-        """Store this refusal in place of any predictions."""
-        self._refusal, self._fresh = refusal, {}
-
-    def can_predict_freely(self, inputs: Inputs) -> bool:
-        """Whether these inputs can be predicted without starting a worker."""
-        return self._session is not None or self._cache.outputs(inputs.key) is not None
-
-    @cached_property
-    def _stored(self) -> StoredModel | None:
-        stored = self._cache.opened()
-        if self._worker and stored and getattr(stored.outcome, "code", "") == "own-code":
-            return None  # A library that the code lacked may have been installed since.
-        if stored is None or stored.setup == self._setup or not self._worker:
-            return stored
-        by_keras = isinstance(stored.outcome, Summary) and stored.outcome.engine == "keras"
-        return stored if by_keras and not has_tensorflow() else None
-
-    def _open(self) -> OpenModel:
-        if self._session is None:
-            if self._worker is None:
-                self.lacked_file = True
-                raise (OutdatedPredictions if self.outdated else MissingPredictions)(
-                    "The stored predictions do not cover the present rubric and data. "
-                    "Run `grader check` on this student's file again."
-                )
-            pool, job = self._worker
-            try:
-                self._session = self.enter_context(pool.open(job))
-            except Refusal as refusal:
-                self.remember(refusal)
-                raise
-        return self._session
-
-    def _save(self) -> None:
-        if not (self._refusal or self._session):
-            return
-        with self._cache.database.transaction():
-            if self._refusal:
-                self._cache.save_opened(StoredModel.refused(self._setup, self._refusal), b"")
-            elif self._session and not self._stored:
-                opened = StoredModel(self._setup, self._session.summary)
-                self._cache.save_opened(opened, self._session.fingerprint)
-            self._cache.save_outputs(self._fresh)
-
-
-@dataclass(frozen=True, eq=False)
-class AssignmentShapes:
-    """Tells which of a course's assignments a model's shapes fit."""
-
-    course: Course
-    _target_counts: dict[str, int] = field(default_factory=dict)
-
-    def fitting(self, summary: Summary) -> list[str]:
-        return [
-            assignment.id
-            for assignment, shape in self._known
-            if not assignment.takes_table
-            and same_layout(summary.input_shape, shape)
-            and fits(summary, assignment.task_kind, shape, self._targets(assignment))
-        ]
-
-    def _targets(self, assignment: Assignment) -> int:
-        if assignment.id not in self._target_counts:
-            count = 1
-            with suppress(UsageError):  # A fault in its data is reported when it is graded.
-                count = target_count(self.course, assignment)
-            self._target_counts[assignment.id] = count
-        return self._target_counts[assignment.id]
-
-    def fitting_file(
-        self, file: ModelFile, file_hash: str, database: Database, pool: Workers
-    ) -> list[str]:
-        """A file that cannot be opened fits none."""
-        cache, job = PredictionCache(database, "", file_hash), Job(file, Limits(), None)
-        try:
-            with CachedModel(cache, engine_version(), (pool, job)) as model:
-                is_open = any(spec.open_axes for spec in model.summary.inputs)
-                return [] if is_open else self.fitting(model.summary)
-        except (Refusal, WorkerError):
-            return []
-
-    def with_hint(self, refusal: Refusal, summary: Summary, assignment: str) -> Refusal:
-        if not (others := [name for name in self.fitting(summary) if name != assignment]):
-            return refusal
-        message = Message(
-            "{problem} Its shapes fit the assignment {other}: did you hand in the wrong file?",
-            {"problem": refusal.message, "other": " / ".join(f"`{name}`" for name in others)},
-        )
-        return Refusal(refusal.status, "other-assignment", message)
-
-    @cached_property
-    def _known(self) -> list[tuple[Assignment, Shape]]:
-        shapes = ((a, input_shape(self.course, a)) for a in valid_assignments(self.course))
-        return [(assignment, shape) for assignment, shape in shapes if shape]
-
-
-def valid_assignments(course: Course) -> list[Assignment]:
-    """A spec that is still being written must not stop the grading of another."""
-    assignments = []
-    for name in course.ids:
-        with suppress(UsageError):
-            assignments.append(course.assignment(name))
-    return assignments
 
 
 def model_digest(file: ModelFile) -> str:

@@ -8,7 +8,8 @@ from grader.base.errors import UsageError
 from grader.base.model import ModelFile
 from grader.course import Course
 from grader.gradebook import Book, Database, Doubt
-from grader.grading.grade import AssignmentShapes, in_threads
+from grader.grading.grade import in_threads
+from grader.grading.shapes import AssignmentShapes
 from grader.intake.submission import Submission
 from grader.spec import Assignment
 from grader.workers.pool import Workers

@@ -14,7 +14,7 @@ from grader.base.errors import UsageError
 from grader.course import Course
 from grader.data.load import load_dataset, require_released
 from grader.draft import draft
-from grader.grading.grade import AssignmentShapes
+from grader.grading.shapes import AssignmentShapes
 from grader.handout import release
 from grader.inputs import as_inputs
 from grader.inputs.base import fit_scaler
