@@ -77,4 +77,5 @@ def export(
     else:
         done = lms.export(system, request)
     questions = [line for q in graded.questions for line in question_lines(assignment, q)]
-    return lms.Export(done.files, [*questions, *done.skipped, *map(str, graded.changes)])
+    changes = map(str, graded.changes)
+    return lms.Export(done.files, [*questions, *done.skipped, *changes, *graded.cautions])

@@ -59,6 +59,8 @@ class Graded:
     """Scores of students who had one before this command, and now have another."""
     notes: list[str]
     """Files that were set aside, and whatever else the instructor should see."""
+    cautions: list[str]
+    """Those of the notes that say why marks may yet change. An export repeats them."""
     folder: Path
     """Where the reports are."""
     questions: list[Question]
@@ -155,6 +157,7 @@ class Publisher:
             assignment=self.assignment,
             changes=changes,
             notes=[*notes, *_marking_note(self.assignment, everyone)],
+            cautions=list(_cautions(classlist, everyone)),
             folder=self.folder,
             questions=questions,
             answers=people.answers,
@@ -247,21 +250,26 @@ def class_notes(classlist: ClassList, everyone: Sequence[Standing]) -> Iterator[
     pending = (classlist.items(s.student.id) for s in everyone if s.result.status == "pending")
     if any(items.work(c).state == "unread" for items in pending for c in assignment.items):
         yield "Some work has not been read for all its items yet. Check the download again."
-    if provisional := _provisional(classlist, everyone):
-        yield (
-            f"Students who lose points, and whose model files could change that: {provisional}. "
-            f"They were rescored without those, so check the download again before you export."
-        )
     blank = (s for s in everyone if s.score is None)
     if waiting := sum(any(NEEDS_TENSORFLOW in alert for alert in s.alerts) for s in blank):
         yield (
             f"Students who have no mark because their work needs TensorFlow: {waiting}. Copy the "
             f"course's folder to a machine that has it, and check the download again there."
         )
+    yield from _cautions(classlist, everyone)
+
+
+def _cautions(classlist: ClassList, everyone: Sequence[Standing]) -> Iterator[str]:
+    """Why marks that are not blank may yet change."""
+    if provisional := _provisional(classlist, everyone):
+        yield (
+            f"Students who lose points, and whose model files could change that: {provisional}. "
+            f"They were rescored without those, so check the download again before you export."
+        )
     undated = sum(
         bool(s.file_name and not s.submitted and s.student.lms != "canvas") for s in everyone
     )
-    if assignment.deadline and undated:
+    if classlist.assignment.deadline and undated:
         yield (
             f"{undated} files came with no time from an LMS, so no late penalty applies to them. "
             f"For Moodle, check the zip with its grading worksheet as `--roster`."

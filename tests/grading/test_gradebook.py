@@ -51,12 +51,19 @@ def test_a_check_that_needs_the_file_again_gives_a_blank_until_it_comes(toy):
     assert toy.scores() == {"ana": 11}
 
 
+def test_an_export_says_that_moodle_work_without_its_worksheet_has_no_penalty(toy):
+    toy.edit("", DEADLINE)
+    toy.check({"Ana Lima_4821_assignsubmission_file/blobs.keras": "good"})
+    assert "no late penalty" in "".join(grader.export(toy.course, "blobs", "xlsx").skipped)
+
+
 def test_a_new_engine_reruns_the_files_at_hand_and_keeps_the_rest(toy, monkeypatch):
     toy.check({"ana.keras": "good", "bo.keras": "fair"})
     monkeypatch.setattr("grader.grading.grade.engine_version", lambda: "next")
     (graded,) = toy.check({"ana.keras": "good"}).graded
     assert toy.scores() == {"ana": 10, "bo": 4}
-    assert "model files could change that: 1." in "".join(graded.notes)
+    for notes in (graded.notes, grader.export(toy.course, "blobs", "xlsx").skipped):
+        assert "model files could change that: 1." in "".join(notes)
     with open_gradebook(toy.course) as database:
         assert len(database.run("SELECT DISTINCT details ->> 'setup' FROM models")) == 2
     assert not toy.check({"bo.keras": "fair"}).graded[0].notes
