@@ -16,14 +16,7 @@ from grader.lms.downloads import (
     numbered_student,
     sort_by_student,
 )
-from grader.lms.sheets import (
-    Export,
-    ExportRequest,
-    GradeSheet,
-    marks_without_sheet,
-    require_maximum,
-    write_rows,
-)
+from grader.lms.sheets import Export, ExportRequest, GradeSheet, marks_without_sheet, write_rows
 from grader.lms.times import read_time
 from grader.roster import heading, read_class_sheet
 from grader.tables.rows import as_text
@@ -58,13 +51,16 @@ def export(request: ExportRequest) -> Export:
     if request.sheet is None:
         title = request.column or request.assignment.title
         marks, notes = marks_without_sheet(request, "Brightspace", lambda s: (s.number, s.username))
-        maximum = require_maximum(request, "Brightspace")
         rows = [
             ["OrgDefinedId", "Username", f"{title} Points Grade", "End-of-Line Indicator"],
             *([student.number, student.username, mark, "#"] for student, mark in marks),
         ]
         write_rows(target, (map(as_text, row) for row in rows))
-        advice = f"Brightspace needs a grade item called `{title}`, out of {maximum:g}."
+        advice = (
+            f"Brightspace needs a grade item called `{title}`, out of "
+            f"{request.out_of or request.assignment.max_score:g}. If yours has another maximum, "
+            f"use `--sheet` or `--out-of`."
+        )
         return Export([target], [*notes, advice])
     sheet = GradeSheet(request, request.sheet, read_class_sheet(request.sheet))
     columns = [

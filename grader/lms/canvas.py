@@ -25,7 +25,6 @@ from grader.lms.sheets import (
     ExportRequest,
     GradeSheet,
     marks_without_sheet,
-    require_maximum,
     write_rows,
     written,
 )
@@ -223,7 +222,12 @@ def export(request: ExportRequest) -> Export:
 
 
 def _new_file(request: ExportRequest, target: Path) -> Export:
-    maximum = require_maximum(request, "Canvas")
+    if (maximum := request.out_of) is None:
+        raise UsageError(
+            "Canvas keeps the maximum that an assignment already has, so the marks must be scaled "
+            "to it. Pass its gradebook export with `--sheet`, or give the maximum, such as "
+            f"`--out-of {request.assignment.max_score:g}`."
+        )
     title = request.column or request.assignment.title
     marks, notes = marks_without_sheet(request, "Canvas", _ids)
     rows = [

@@ -125,6 +125,12 @@ class GradeSheet:
             column = named_column(columns, request.column)
         else:
             column = assignment_column(columns, spec.id, {**request.titles, spec.id: spec.title})
+            if others := self._other_marks(column):
+                raise UsageError(
+                    f"The column `{column.header}` already holds other marks, for {others} of the "
+                    f"graded students. To replace them, add "
+                    f"`--column {shlex.quote(column.header)}`."
+                )
         self.notes.append(f"The marks are in the column `{column.header}`.")
         return column
 
@@ -167,11 +173,6 @@ class GradeSheet:
         quote_all: bool = False,
     ) -> Path:
         """Write the `kept` columns and the column of marks, in the encoding of the download."""
-        if not self._request.column and (others := self._other_marks(column)):
-            raise UsageError(
-                f"The column `{column.header}` already holds other marks, for {others} of the "
-                f"graded students. To replace them, add `--column {shlex.quote(column.header)}`."
-            )
         marks, indexes = self._marks(column), sorted({*kept, column.index})
         rows = [dict(enumerate(row)) for row in (self.header, *below_header)]
         rows += [
@@ -260,17 +261,6 @@ class GradeSheet:
                 f"it has in the LMS, such as `--out-of {self._request.assignment.max_score:g}`."
             )
         return point, maximum
-
-
-def require_maximum(request: ExportRequest, system: str) -> float:
-    """For a new file whose marks go into a column that the LMS already has."""
-    if request.out_of is None:
-        raise UsageError(
-            f"{system} keeps the maximum that an assignment already has, so the marks must be "
-            f"scaled to it. Pass its gradebook export with `--sheet`, or give the maximum, such as "
-            f"`--out-of {request.assignment.max_score:g}`."
-        )
-    return request.out_of
 
 
 def marks_without_sheet(

@@ -318,15 +318,16 @@ def test_a_csv_keeps_text_as_text(tmp_path):
     assert read(tmp_path / "a.csv")[1] == ["'=1", "' @x", "'-1", "-1.5", "", 'Zoë,\n"']
 
 
-@pytest.mark.parametrize(("system", "old"), [("canvas", "B+"), ("moodle", "70.00")])
-def test_a_mark_in_words_or_in_moodle_is_replaced_only_in_a_named_column(run, system, old):
-    sheet, column = {"canvas": (canvas_gradebook, "Blobs"), "moodle": (moodle_worksheet, "Grade")}[
-        system
-    ]
+def test_a_mark_in_words_is_replaced_only_in_a_named_column(run):
     with pytest.raises(UsageError, match="holds other marks"):
-        run(system, sheet(CLASS, {2: old}))
-    done = run(system, sheet(CLASS, {2: old}), column=column)
-    assert any(line.endswith(f"_4002: 0 replaces {old}.") for line in done.skipped)
+        run("canvas", canvas_gradebook(CLASS, {2: "B+"}))
+    done = run("canvas", canvas_gradebook(CLASS, {2: "B+"}), column="Blobs")
+    assert any(line.endswith("_4002: 0 replaces B+.") for line in done.skipped)
+
+
+def test_a_mark_in_moodles_worksheet_is_replaced_and_listed(run):
+    done = run("moodle", moodle_worksheet(CLASS, {2: "70.00"}))
+    assert any(line.endswith("_4002: 0 replaces 70.00.") for line in done.skipped)
 
 
 @pytest.mark.parametrize("guess", ["cp1250", "cp1251", "cp1252"])
