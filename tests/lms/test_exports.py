@@ -285,8 +285,7 @@ def test_without_a_sheet_the_ungraded_and_the_missing_get_no_row(run, system, la
             replace(s, student=replace(s.student, username=p.username))
             for p, s in zip(CLASS, everyone, strict=False)
         ]
-        with pytest.raises(UsageError, match="--out-of"):
-            run(system, everyone=everyone)
+        assert "out of 10." in " ".join(run(system, everyone=everyone).skipped)
     done = run(system, everyone=everyone, out_of=10)
     assert (list(marks(done)), read(done.files[0])[-1]) == ([0, 1, 2, 7], last)
 
