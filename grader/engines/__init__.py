@@ -29,6 +29,11 @@ def has_tensorflow() -> bool:
     return bool(find_spec("tensorflow") and find_spec("keras"))
 
 
+def lacks_torch(backend: str) -> bool:
+    """Whether this back end needs PyTorch, which the instructor has not installed."""
+    return backend == "torch" and not find_spec("torch")
+
+
 @cache
 def engine_version() -> str:
     """Name everything that predictions depend on: our own version and the libraries' releases."""

@@ -165,8 +165,14 @@ class ExerciseGrader:
             key.update(name.encode() + hashlib.sha256(content).digest())
         private = next(path for path in reversed(given.tests) if path.exists()).absolute()
         trusted = bool(workers and workers.trust_code)
-        job = CodeJob(assignment.limits, key.hexdigest(), lambda: given.files, private, trusted)
-        job = replace(job, backend=assignment.backend)
+        job = CodeJob(
+            assignment.limits,
+            key.hexdigest(),
+            lambda: given.files,
+            private,
+            trusted,
+            assignment.backend,
+        )
         solution = self.plan(cells_of(given.solution), given.lesson) if given.solution else None
         tester = Tester(workers, job, suite, assignment.language)
         return ExerciseMarker(tester, solution, given.solution_results)

@@ -259,13 +259,17 @@ class _Answers:
     def lead_over(self, own: "_Answers") -> int:
         return int(self.right.sum() - own.right.sum())
 
+    def _error_of_lead(self, own: "_Answers") -> float:
+        """The standard error of `lead_over`, as in McNemar's test."""
+        return math.sqrt(np.count_nonzero(self.right != own.right))
+
     def beats(self, own: "_Answers", least_accuracy: float, search: _Search) -> bool:
         """McNemar's test, and a gain that is too large for a model that was trained as specified.
 
         A half-trained model often gets a few more examples right on inputs with more contrast.
         """
-        lead, differing = self.lead_over(own), np.count_nonzero(self.right != own.right)
-        reliable = lead > 0 and lead >= search.standard_errors * math.sqrt(differing)
+        lead, error = self.lead_over(own), self._error_of_lead(own)
+        reliable = lead > 0 and lead >= search.standard_errors * error
         is_clear = lead >= search.clear_gain * len(self.right)
         large = self.loss <= (search.share_with_clear_gain if is_clear else search.share) * own.loss
         if not (reliable and large and self.right.mean() >= least_accuracy):
@@ -279,8 +283,8 @@ class _Answers:
         count = len(self.right)
         if wilson(float(self.right.mean()), count)[1] < least_accuracy:
             return True
-        lead, differing = self.lead_over(own), np.count_nonzero(self.right != own.right)
-        if lead < -2 * math.sqrt(differing):
+        lead, error = self.lead_over(own), self._error_of_lead(own)
+        if lead < -2 * error:
             return True
         ahead = lead > (GAIN / 2 * count if count > _LOOKS[1] else 0)
         hoped_for = search.hopeful_share * expected_loss

@@ -1,14 +1,13 @@
 """`grader verify`."""
 
 from dataclasses import replace
-from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from grader.base.errors import UsageError
 from grader.base.files import write_atomically
 from grader.course import Course
-from grader.engines import NEEDS_TENSORFLOW, NEEDS_TORCH, has_tensorflow
+from grader.engines import NEEDS_TENSORFLOW, NEEDS_TORCH, has_tensorflow, lacks_torch
 from grader.exercises.answers import read_notebook
 from grader.handout import build
 from grader.handout.solution import solution_file, solved, wrong_attempts
@@ -30,7 +29,7 @@ def verify(course: Course, assignment: Assignment, seeds: int = 1) -> Verificati
         raise UsageError(f"`--seeds` must be 1 or more, not {seeds}.")
     if not has_tensorflow():
         raise UsageError(f"`verify` runs the solution's notebook. {NEEDS_TENSORFLOW}")
-    if assignment.backend == "torch" and not find_spec("torch"):
+    if lacks_torch(assignment.backend):
         raise UsageError(NEEDS_TORCH)
     name, handout = assignment.id, build(course, assignment)
     cells = solved(handout.cells, solution_file(course, name))

@@ -6,12 +6,11 @@ import os
 import sys
 import threading
 from contextlib import AbstractContextManager
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Protocol, Self
 
 from grader.base.errors import WorkerError
-from grader.engines import NEEDS_TENSORFLOW, NEEDS_TORCH, has_tensorflow
+from grader.engines import NEEDS_TENSORFLOW, NEEDS_TORCH, has_tensorflow, lacks_torch
 from grader.workers.code_session import CodeJob, CodeSession, SharedFolders, Unconfined
 from grader.workers.processes import ForkServer, Process, ReusedWorkers
 from grader.workers.protocol import Header, Job, Payload
@@ -103,7 +102,7 @@ class Pool:
     def open_code(self, job: CodeJob) -> CodeSession:
         if not has_tensorflow():
             raise WorkerError(NEEDS_TENSORFLOW)
-        if job.backend == "torch" and not find_spec("torch"):
+        if lacks_torch(job.backend):
             raise WorkerError(NEEDS_TORCH)
         if not self._forks and not job.trusted:
             raise Unconfined("only Linux offers the means")
@@ -171,7 +170,7 @@ class Pool:
                 raise WorkerError("The run was stopped.")
             if (engine, backend) not in self._sources:
                 kind = ForkServer if self._forks else ReusedWorkers
-                self._sources[engine, backend] = kind(f"{engine}:{backend}")
+                self._sources[engine, backend] = kind(engine, backend)
             return self._sources[engine, backend]
 
 

@@ -83,8 +83,8 @@ class Process(ABC):
 
 
 class ForkServer:
-    def __init__(self, engine: str) -> None:
-        self._engine = engine
+    def __init__(self, engine: str, backend: str) -> None:
+        self._engine, self._backend = engine, backend
         self._lock = threading.Lock()
         self._start()
 
@@ -107,7 +107,7 @@ class ForkServer:
         self._control, far_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with far_end:
             self._server = _start_interpreter(
-                "fork_workers", self._engine, far_end.fileno(), subprocess.DEVNULL
+                "fork_workers", self._engine, self._backend, far_end.fileno(), subprocess.DEVNULL
             )
 
     def _stop(self) -> None:
@@ -140,11 +140,11 @@ class _ForkedProcess(Process):
 
 
 class ReusedWorkers:
-    def __init__(self, engine: str) -> None:
-        self._engine = engine
+    def __init__(self, engine: str, backend: str) -> None:
+        self._engine, self._backend = engine, backend
         self._lock = threading.Lock()
         self._closed = False
-        self._idle = [_ReusedProcess(engine, self._keep)]
+        self._idle = [_ReusedProcess(engine, backend, self._keep)]
 
     def acquire(self) -> Process:
         with self._lock:
@@ -152,7 +152,7 @@ class ReusedWorkers:
                 if (worker := self._idle.pop()).alive:
                     return worker
                 worker.release(healthy=False)
-        return _ReusedProcess(self._engine, self._keep)
+        return _ReusedProcess(self._engine, self._backend, self._keep)
 
     def close(self) -> None:
         with self._lock:
@@ -168,8 +168,10 @@ class ReusedWorkers:
 
 
 class _ReusedProcess(Process):
-    def __init__(self, engine: str, keep: Callable[[_ReusedProcess], bool]) -> None:
-        process = _start_interpreter("be_reused_worker", engine, subprocess.PIPE, subprocess.PIPE)
+    def __init__(self, engine: str, backend: str, keep: Callable[[_ReusedProcess], bool]) -> None:
+        process = _start_interpreter(
+            "be_reused_worker", engine, backend, subprocess.PIPE, subprocess.PIPE
+        )
         super().__init__(Channel(cast(RawIOBase, process.stdout), cast(RawIOBase, process.stdin)))
         self._process = process
         self._keep = keep
@@ -206,12 +208,10 @@ class _ReusedProcess(Process):
         self.channel.close()
 
 
-def _start_interpreter(entry: str, engine: str, stdin: int, stdout: int) -> subprocess.Popen[bytes]:
-    """Run a function of `child` in a session of its own, so Ctrl-C reaches only the grader.
-
-    `engine` is the worker's program and Keras's back end, as in `notebook:torch`.
-    """
-    engine, _, backend = engine.partition(":")
+def _start_interpreter(
+    entry: str, engine: str, backend: str, stdin: int, stdout: int
+) -> subprocess.Popen[bytes]:
+    """Run a function of `child` in a session of its own, so Ctrl-C reaches only the grader."""
     home = Path(__file__).parents[2]
     return subprocess.Popen(
         [sys.executable, "-P", "-c", _BOOTSTRAP, str(home), entry, engine, str(os.getpid())],

@@ -61,14 +61,13 @@ def import_notebook(course: Course, id: str, path: Path) -> list[str]:
 
 def _read(path: Path) -> SourceNotebook:
     try:
-        cells = read_notebook(path.read_bytes())
+        content = path.read_bytes()
+        cells = read_notebook(content)
     except OSError as error:
         raise UsageError(f"{path} cannot be read: {error.strerror}.") from None
     except Refusal:
         raise UsageError(f"{path} is damaged, too large, or not a notebook.") from None
-    language = str(
-        json.loads(path.read_bytes()).get("metadata", {}).get("kernelspec", {}).get("language")
-    )
+    language = str(json.loads(content).get("metadata", {}).get("kernelspec", {}).get("language"))
     if language.lower() not in ("python", "none"):
         raise UsageError(f"{path} is in {language}, and only Python notebooks can be imported.")
     if any("checksum" in str(cell["metadata"].get("nbgrader")) for cell in cells):
